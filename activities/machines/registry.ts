@@ -1,0 +1,3 @@
+import type { DriverDefinition } from './driver.js';
+
+export const drivers: DriverDefinition[] = [];

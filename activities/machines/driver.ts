@@ -6,6 +6,8 @@ import type { Power } from '../power/power.js';
 
 export interface Call {
   signal: AbortSignal;
+  /** The operation that asks. `delete-cluster` takes down what a driver would otherwise expect to answer. */
+  kind?: Kind;
 }
 
 /** A call that changes a machine. */

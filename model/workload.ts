@@ -1,0 +1,69 @@
+import { DURATION, toMs } from './duration.js';
+import { type KubeObject, nameOf, type Pod } from './kubernetes.js';
+import { createdAt, isActive, isServing } from './pod.js';
+import type { Policy } from './policy.js';
+
+/** The Ready pods that one machine's drain took from one controller. */
+export interface Displaced {
+  kind: 'ReplicaSet' | 'StatefulSet';
+  /** `namespace/name`. */
+  name: string;
+  uid: string;
+  pods: string[];
+  /** How many Ready pods the controller had, these included. */
+  ready: number;
+  /** How long they are worth waiting for. */
+  graceMs: number;
+  /** They can run nowhere else, so only their grace is waited for. */
+  pinned?: boolean;
+}
+
+/** A controller as it is now. */
+export interface Replicas {
+  wanted: number;
+  /** The ordinal of a StatefulSet's first pod. */
+  firstOrdinal: number;
+  pods: Pod[];
+}
+
+/** Whether the controller has made good what was taken from it at `since`, or no longer wants to. */
+export function isMadeGood(displaced: Displaced, { wanted, firstOrdinal, pods }: Replicas, since: number): boolean {
+  if (displaced.kind === 'StatefulSet') {
+    return displaced.pods.every((name) => {
+      const ordinal = Number(name.slice(name.lastIndexOf('-') + 1));
+      const unwanted = ordinal < firstOrdinal || ordinal >= firstOrdinal + wanted;
+      return unwanted || pods.some((pod) => pod.metadata.name === name && isServing(pod));
+    });
+  }
+  const others = pods.filter((pod) => isActive(pod) && !displaced.pods.includes(pod.metadata.name));
+  if (others.filter(isServing).length >= Math.min(displaced.ready, wanted)) return true;
+  // An old pod that has failed elsewhere since is not this drain's doing.
+  const replacements = newerThan(others, since);
+  return others.length >= wanted && replacements.length >= displaced.pods.length && replacements.every(isServing);
+}
+
+/** Creation times are in whole seconds. */
+export function newerThan(pods: Pod[], time: number): Pod[] {
+  return pods.filter((pod) => createdAt(pod) >= time - (time % 1000));
+}
+
+export interface Grace {
+  ms: number;
+  /** Says which annotation could not be read. */
+  complaint?: string;
+}
+
+/** The pod's own `slipway/grace`, else its namespace's, else the policy's. A malformed one counts as the longest. */
+export function graceOf(
+  sources: (KubeObject | undefined)[],
+  { grace, maxGrace }: Pick<Policy, 'grace' | 'maxGrace'>,
+): Grace {
+  const source = sources.find((object) => object?.metadata.annotations?.['slipway/grace'] !== undefined);
+  const asked = source?.metadata.annotations?.['slipway/grace']?.trim() ?? grace;
+  if (!source || DURATION.test(asked)) return { ms: Math.min(toMs(asked), toMs(maxGrace)) };
+  const quoted = JSON.stringify(asked.slice(0, 40));
+  return {
+    ms: toMs(maxGrace),
+    complaint: `slipway/grace on ${nameOf(source)} is ${quoted}, which is not a duration, so it counts as ${maxGrace}`,
+  };
+}

@@ -1,0 +1,82 @@
+import type { V1PodAffinityTerm } from '@kubernetes/client-node';
+import type { LabelSelector } from '../kubernetes.js';
+import { type Census, DomainTally, type Rule, selectorOf } from './census.js';
+import { remember } from './collections.js';
+import type { Tenant } from './host.js';
+
+interface Term {
+  topologyKey: string;
+  selector: LabelSelector | undefined;
+  namespaces: string[];
+  namespaceSelector: LabelSelector | undefined;
+}
+
+function termsOf(tenant: Tenant, kind: 'podAffinity' | 'podAntiAffinity'): Term[] {
+  const { spec, metadata } = tenant.pod;
+  const terms: V1PodAffinityTerm[] = spec?.affinity?.[kind]?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
+  return terms.map((term) => ({
+    topologyKey: term.topologyKey,
+    selector: selectorOf(tenant, term),
+    namespaces:
+      term.namespaces?.length || term.namespaceSelector ? (term.namespaces ?? []) : [metadata.namespace ?? ''],
+    namespaceSelector: term.namespaceSelector,
+  }));
+}
+
+function avoid(tally: DomainTally, refusal: string): Rule {
+  return () => (host) => (tally.around(host) > 0 ? refusal : undefined);
+}
+
+/** Required affinity and anti-affinity between pods. */
+export class Affinity {
+  readonly #avoiding = new Map<Tenant, Rule[]>();
+  readonly #attractions = new Map<string, { wanted: Set<Tenant>; tallies: DomainTally[] }>();
+
+  constructor(
+    tenants: Tenant[],
+    private readonly census: Census,
+  ) {
+    const byTerm = new Map<string, { term: Term; owners: Tenant[] }>();
+    for (const tenant of tenants)
+      for (const term of termsOf(tenant, 'podAntiAffinity'))
+        remember(byTerm, JSON.stringify(term), () => ({ term, owners: [] })).owners.push(tenant);
+    for (const { term, owners } of byTerm.values()) {
+      const targets = this.#matching(term);
+      this.#bind(owners, avoid(new DomainTally(term.topologyKey, targets), 'break its anti-affinity'));
+      this.#bind(targets, avoid(new DomainTally(term.topologyKey, owners), "break another pod's anti-affinity"));
+    }
+  }
+
+  rules(tenant: Tenant): Rule[] {
+    const avoiding = this.#avoiding.get(tenant) ?? [];
+    const terms = termsOf(tenant, 'podAffinity');
+    return terms.length > 0 ? [this.#attraction(tenant, terms), ...avoiding] : avoiding;
+  }
+
+  #attraction(tenant: Tenant, terms: Term[]): Rule {
+    const { wanted, tallies } = remember(this.#attractions, JSON.stringify(terms), () => {
+      // The scheduler counts only the pods that match every term.
+      const [first = [], ...others] = terms.map((term) => new Set(this.#matching(term)));
+      const wanted = new Set([...first].filter((pod) => others.every((matching) => matching.has(pod))));
+      return { wanted, tallies: terms.map(({ topologyKey }) => new DomainTally(topologyKey, wanted)) };
+    });
+    return () => {
+      // The first of a group of pods that want each other may go anywhere.
+      const first = wanted.has(tenant) && tallies.every(({ counts }) => counts.size === 0);
+      return (host) => {
+        for (const tally of tallies)
+          if (first ? !(tally.key in host.labels) : tally.around(host) === 0) return 'do not match its pod affinity';
+        return undefined;
+      };
+    };
+  }
+
+  #bind(tenants: Tenant[], rule: Rule): void {
+    for (const tenant of tenants) remember(this.#avoiding, tenant, () => []).push(rule);
+  }
+
+  #matching({ selector, namespaces, namespaceSelector }: Term): Tenant[] {
+    const all = new Set([...namespaces, ...this.census.namespaces(namespaceSelector)]);
+    return [...all].flatMap((namespace) => this.census.find(namespace, selector));
+  }
+}

@@ -1,0 +1,40 @@
+export function remember<K, V>(cache: Map<K, V>, key: K, make: () => V): V {
+  let value = cache.get(key);
+  if (value === undefined) {
+    value = make();
+    cache.set(key, value);
+  }
+  return value;
+}
+
+/** Leaves out the items that have no key. */
+export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string | undefined): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (key !== undefined) remember(groups, key, () => []).push(item);
+  }
+  return groups;
+}
+
+/** Counts that drop their key at zero, so that `size` is the number of keys in use. */
+export class Counts extends Map<string, number> {
+  add(key: string, change: number): void {
+    const count = (this.get(key) ?? 0) + change;
+    if (count === 0) this.delete(key);
+    else this.set(key, count);
+  }
+}
+
+/** Stands in for chance, so that the same cluster always gets the same plan. */
+export function scramble(a: number, b: number): number {
+  let mixed = Math.imul(a ^ Math.imul(b + 1, 0x9e3779b1), 0x85ebca6b);
+  mixed = Math.imul(mixed ^ (mixed >>> 15), 0xc2b2ae35);
+  return (mixed ^ (mixed >>> 16)) >>> 2;
+}
+
+export function hash(text: string): number {
+  let value = 0;
+  for (let index = 0; index < text.length; index++) value = (Math.imul(value, 31) + text.charCodeAt(index)) | 0;
+  return scramble(value, 0);
+}

@@ -1,0 +1,78 @@
+import type { Rule } from './census.js';
+import { Counts, scramble } from './collections.js';
+import type { Host, Tenant } from './host.js';
+import { CPU, MEMORY } from './resources.js';
+import type { Vacancies } from './vacancies.js';
+
+/** A pod that needs a place, with all that decides where. */
+export interface Seeker {
+  readonly tenant: Tenant;
+  readonly name: string;
+  readonly luck: number;
+  /** Roughly the share of a node that it takes. Pods with few places to go count as larger. */
+  readonly bulk: number;
+  readonly vacancies: Vacancies;
+  readonly rules: Rule[];
+}
+
+/** Like the real scheduler in a large cluster, stop looking once there are enough hosts to choose from. */
+const ENOUGH = 12;
+/** How far the scores that are not modelled (preferences, soft spreading, images) may outweigh free room. */
+const NOISE = 0.2;
+
+/** The host that the scheduler might choose on this attempt, or why there is none. */
+export function chooseHost(seeker: Seeker, hostCount: number, attempt: number): Host | string {
+  const { vacancies, rules, tenant } = seeker;
+  const checks = rules.map((rule) => rule());
+  const luck = scramble(seeker.luck, attempt);
+  const start = luck % hostCount;
+  const refused: string[] = [];
+  let best: Host | undefined;
+  let bestScore = Number.NEGATIVE_INFINITY;
+  let found = 0;
+  for (let lap = 0; lap < 2; lap++) {
+    const end = lap === 0 ? hostCount : start;
+    let host = vacancies.next(lap === 0 ? start : 0, end);
+    for (; host && found < ENOUGH; host = vacancies.next(host.index + 1, end)) {
+      let refusal: string | undefined;
+      for (const check of checks) refusal ??= check(host);
+      if (refusal) {
+        refused.push(refusal);
+        continue;
+      }
+      found++;
+      const score = scoreOf(tenant, host) + (attempt === 0 ? 0 : (NOISE * scramble(luck, host.index)) / 2 ** 30);
+      if (!best || score > bestScore) [best, bestScore] = [host, score];
+    }
+  }
+  return best ?? explain(vacancies.refusals, refused);
+}
+
+/** The default profile's two resource scores: the emptiest node, and the one where cpu and memory fill evenly. */
+function scoreOf({ requests }: Tenant, { free, allocatable }: Host): number {
+  const cpu = ((free[CPU] ?? 0) - (requests[CPU] ?? 0)) / (allocatable[CPU] || 1);
+  const memory = ((free[MEMORY] ?? 0) - (requests[MEMORY] ?? 0)) / (allocatable[MEMORY] || 1);
+  return (cpu + memory) / 2 - Math.abs(cpu - memory) / 2;
+}
+
+const SINGULAR: Record<string, string> = { are: 'is', have: 'has', do: 'does', lack: 'lacks', break: 'breaks' };
+
+function explain(known: Counts, more: string[]): string {
+  const refusals = new Counts(known);
+  for (const refusal of more) refusals.add(refusal, 1);
+  const singular = (refusal: string): string => refusal.replace(/^\w+/, (verb) => SINGULAR[verb] ?? verb);
+  return [...refusals]
+    .sort(([a, first], [b, second]) => second - first || (a < b ? -1 : 1))
+    .map(([refusal, count]) => `${count} ${count === 1 ? singular(refusal) : refusal}`)
+    .join(', ');
+}
+
+/** Attempt 0 is the unkind order, in which small pods scatter before the large ones come. The others are shuffles. */
+export function inOrder<T extends Seeker>(seekers: T[], attempt: number): T[] {
+  if (attempt === 0) return seekers.toSorted(byBulk);
+  return seekers.toSorted((a, b) => scramble(a.luck, -attempt) - scramble(b.luck, -attempt));
+}
+
+export function byBulk(a: Seeker, b: Seeker): number {
+  return a.bulk - b.bulk || a.luck - b.luck;
+}

@@ -1,0 +1,88 @@
+import type { V1TopologySpreadConstraint } from '@kubernetes/client-node';
+import type { LabelSelector, Pod } from '../kubernetes.js';
+import { matchesLabels, tolerates } from '../matching.js';
+import { type Census, DomainTally, type Rule, selectorOf } from './census.js';
+import { Counts, remember } from './collections.js';
+import type { Host, Tenant } from './host.js';
+import { CORDON } from './unmodelled.js';
+import { nodeAffinityOf, selects, toleratesAll } from './vacancies.js';
+
+/** The hosts that a constraint spreads over. */
+interface Field {
+  key: string;
+  hosts: Set<Host>;
+  /** Hosts by domain. */
+  domains: Counts;
+  /** By default a cordoned node still counts, as an empty domain that no pod can enter. */
+  dropsCordoned: boolean;
+  tallies: Map<string, DomainTally>;
+}
+
+/** Topology spread constraints that say `DoNotSchedule`. */
+export class Spread {
+  readonly #fields = new Map<string, Field>();
+
+  constructor(
+    private readonly hosts: Host[],
+    private readonly census: Census,
+  ) {}
+
+  rules(tenant: Tenant): Rule[] {
+    const all = tenant.pod.spec?.topologySpreadConstraints ?? [];
+    const hard = all.filter(({ whenUnsatisfiable }) => whenUnsatisfiable === 'DoNotSchedule');
+    const keys = hard.map(({ topologyKey }) => topologyKey);
+    return hard.map((constraint) => this.#rule(tenant, constraint, this.#field(tenant.pod, constraint, keys)));
+  }
+
+  /** To be called whenever `host.leaving` has flipped. */
+  update(host: Host): void {
+    for (const { key, hosts, domains, dropsCordoned } of this.#fields.values())
+      if (dropsCordoned && hosts.has(host)) domains.add(host.labels[key] ?? '', host.leaving ? -1 : 1);
+  }
+
+  #rule(tenant: Tenant, constraint: V1TopologySpreadConstraint, field: Field): Rule {
+    const { namespace = '', labels } = tenant.pod.metadata;
+    const { maxSkew, minDomains = 1, topologyKey } = constraint;
+    const selector = selectorOf(tenant, constraint);
+    const tally = remember(field.tallies, JSON.stringify([namespace, selector]), () => {
+      const peers = isEmpty(selector) ? [] : this.census.find(namespace, selector);
+      const staying = peers.filter(({ pod }) => !pod.metadata.deletionTimestamp);
+      return new DomainTally(topologyKey, staying, (host) => field.hosts.has(host));
+    });
+    const itself = matchesLabels(selector, labels) ? 1 : 0;
+    return () => {
+      const { size } = field.domains;
+      const lowest = size < minDomains || tally.counts.size < size ? 0 : Math.min(...tally.counts.values());
+      return (host) => {
+        if (!(topologyKey in host.labels)) return `lack the label ${topologyKey}`;
+        return tally.around(host) + itself - lowest > maxSkew ? 'break its topology spread' : undefined;
+      };
+    };
+  }
+
+  #field(pod: Pod, constraint: V1TopologySpreadConstraint, keys: string[]): Field {
+    const { topologyKey: key, nodeAffinityPolicy, nodeTaintsPolicy } = constraint;
+    const byAffinity = nodeAffinityPolicy !== 'Ignore';
+    const byTaints = nodeTaintsPolicy === 'Honor';
+    const { nodeSelector, tolerations = [] } = pod.spec ?? {};
+    const id = JSON.stringify([key, keys, byAffinity && [nodeSelector, nodeAffinityOf(pod)], byTaints && tolerations]);
+    return remember(this.#fields, id, () => {
+      const dropsCordoned = byTaints && !tolerates(tolerations, CORDON);
+      const hosts = this.hosts.filter(
+        (host) =>
+          keys.every((label) => label in host.labels) &&
+          (!byAffinity || selects(pod, host)) &&
+          (!byTaints || toleratesAll(pod, host)) &&
+          !(dropsCordoned && host.node.spec?.unschedulable),
+      );
+      const domains = new Counts();
+      for (const host of hosts) if (!(dropsCordoned && host.leaving)) domains.add(host.labels[key] ?? '', 1);
+      return { key, hosts: new Set(hosts), domains, dropsCordoned, tallies: new Map() };
+    });
+  }
+}
+
+/** The scheduler counts no pods for an empty selector, although it matches them all. */
+function isEmpty(selector: LabelSelector | undefined): boolean {
+  return Object.keys(selector?.matchLabels ?? {}).length === 0 && !selector?.matchExpressions?.length;
+}

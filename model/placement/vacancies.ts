@@ -1,0 +1,158 @@
+import type { NodeSelector, Pod } from '../kubernetes.js';
+import { matchesLabels, matchesNode, tolerates } from '../matching.js';
+import { Counts, groupBy, remember } from './collections.js';
+import type { Host, Tenant } from './host.js';
+import { PODS } from './resources.js';
+import { inZones, type Reach, type Storage } from './storage.js';
+
+/** Reasons are worded for several nodes: "3 have a taint". */
+const SELECTOR = 'do not match its node selector or affinity';
+const VOLUME = 'cannot reach its volume';
+
+export function nodeAffinityOf({ spec }: Pod): NodeSelector | undefined {
+  return spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+}
+
+export function selects(pod: Pod, host: Host): boolean {
+  const affinity = nodeAffinityOf(pod);
+  return (
+    matchesLabels({ matchLabels: pod.spec?.nodeSelector }, host.labels) &&
+    (!affinity || matchesNode(affinity, host.node))
+  );
+}
+
+export function toleratesAll({ spec }: Pod, host: Host): boolean {
+  return host.taints.every((taint) => tolerates(spec?.tolerations, taint));
+}
+
+/** One bit for each host that is still in question, and why the others are not. */
+interface Shortlist {
+  bits: Int32Array;
+  refusals: Counts;
+}
+
+/**
+ * The hosts with room for one kind of pod, leaving aside rules about other pods. A host found full is struck off until
+ * it changes, so that a cluster with little room is no slower to search than an empty one.
+ */
+export class Vacancies {
+  readonly refusals: Counts;
+  /** How many hosts would do if they were empty. */
+  readonly suitable: number;
+  readonly #bits: Int32Array;
+
+  constructor(
+    private readonly hosts: Host[],
+    private readonly resourceNames: string[],
+    private readonly sample: Tenant,
+    suitable: Shortlist,
+  ) {
+    this.#bits = suitable.bits.slice();
+    this.refusals = new Counts(suitable.refusals);
+    this.suitable = [...suitable.refusals.values()].reduce((left, refused) => left - refused, hosts.length);
+  }
+
+  /** The first host with room whose index is at least `from` and below `to`. */
+  next(from: number, to: number): Host | undefined {
+    for (let index = from; index < to; index++) {
+      const rest = (this.#bits[index >> 5] ?? 0) >>> (index & 31);
+      if (rest === 0) {
+        index |= 31;
+        continue;
+      }
+      index += 31 - Math.clz32(rest & -rest);
+      const host = this.hosts[index];
+      if (!host || index >= to) break;
+      const refusal = this.#refusal(host);
+      if (!refusal) return host;
+      this.#strikeOff(host, refusal);
+    }
+    return undefined;
+  }
+
+  #refusal(host: Host): string | undefined {
+    if (host.leaving) return 'are leaving';
+    const lacking = host.lacks(this.sample.requests);
+    if (lacking >= 0) return lacking === PODS ? 'have too many pods' : `lack ${this.resourceNames[lacking]}`;
+    return host.usesAny(this.sample.ports) ? 'have its host port in use' : undefined;
+  }
+
+  #strikeOff(host: Host, refusal: string): void {
+    flip(this.#bits, host);
+    this.refusals.add(refusal, 1);
+    host.whenChanged(() => {
+      flip(this.#bits, host);
+      this.refusals.add(refusal, -1);
+    });
+  }
+}
+
+function flip(bits: Int32Array, { index }: Host): void {
+  bits[index >> 5] = (bits[index >> 5] ?? 0) ^ (1 << (index & 31));
+}
+
+/** Shares one `Vacancies` between all the pods that ask the same of a node. */
+export class VacancyIndex {
+  readonly #suitable = new Map<string, { shortlist: Shortlist; bySize: Map<string, Vacancies> }>();
+  readonly #byLabel = new Map<string, Map<string, Host[]>>();
+
+  constructor(
+    private readonly hosts: Host[],
+    private readonly resourceNames: string[],
+    private readonly storage: Storage,
+    private readonly closed: ReadonlySet<string>,
+  ) {}
+
+  for(tenant: Tenant): Vacancies {
+    const { pod, requests, ports } = tenant;
+    const reaches = this.storage.reaches(pod);
+    const needs = JSON.stringify([pod.spec?.nodeSelector, nodeAffinityOf(pod), pod.spec?.tolerations, reaches]);
+    const { shortlist, bySize } = remember(this.#suitable, needs, () => ({
+      shortlist: this.#shortlist(pod, reaches),
+      bySize: new Map(),
+    }));
+    const size = JSON.stringify([requests, ports]);
+    return remember(bySize, size, () => new Vacancies(this.hosts, this.resourceNames, tenant, shortlist));
+  }
+
+  #shortlist(pod: Pod, reaches: Reach[]): Shortlist {
+    const bits = new Int32Array(Math.ceil(this.hosts.length / 32));
+    const refusals = new Counts();
+    // Each local volume is a need of its own, so looking at every host for each would be quadratic.
+    const byVolume = reaches.map(({ affinity }) => this.#named(affinity)).find(Boolean);
+    const candidates = byVolume ?? this.#named(nodeAffinityOf(pod)) ?? this.hosts;
+    refusals.add(byVolume ? VOLUME : SELECTOR, this.hosts.length - candidates.length);
+    for (const host of candidates) {
+      const refusal = this.#refusal(pod, reaches, host);
+      if (refusal) refusals.add(refusal, 1);
+      else flip(bits, host);
+    }
+    return { bits, refusals };
+  }
+
+  #refusal(pod: Pod, reaches: Reach[], host: Host): string | undefined {
+    const { spec, status } = host.node;
+    if (this.closed.has(host.name)) return 'are closed to new pods';
+    if (spec?.unschedulable) return 'are cordoned';
+    if (!status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True')) return 'are not Ready';
+    if (!toleratesAll(pod, host)) return 'have a taint';
+    if (!selects(pod, host)) return SELECTOR;
+    for (const reach of reaches)
+      if (!inZones(reach, host.labels) || (reach.affinity && !matchesNode(reach.affinity, host.node))) return VOLUME;
+    return undefined;
+  }
+
+  /** The only hosts that can match, where every term lists label values. */
+  #named(selector: NodeSelector | undefined): Host[] | undefined {
+    if (!selector) return undefined;
+    const named = new Set<Host>();
+    for (const { matchExpressions } of selector.nodeSelectorTerms) {
+      const listing = matchExpressions?.find(({ operator }) => operator === 'In');
+      if (!listing) return undefined;
+      const { key, values = [] } = listing;
+      const byValue = remember(this.#byLabel, key, () => groupBy(this.hosts, ({ labels }) => labels[key]));
+      for (const value of values) for (const host of byValue.get(value) ?? []) named.add(host);
+    }
+    return [...named];
+  }
+}

@@ -19,4 +19,6 @@ export interface Power {
   set(machine: Machine, state: 'on' | 'off', signal: AbortSignal): Promise<{ rejected?: string }>;
   report(machine: Machine, signal: AbortSignal): Promise<HardwareReport>;
   locate(machine: Machine, lit: boolean, signal: AbortSignal): Promise<void>;
+  /** Throws what `set` would, as far as that can be known without sending a command. */
+  check?(machine: Machine, signal: AbortSignal): Promise<void>;
 }

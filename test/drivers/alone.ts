@@ -1,0 +1,50 @@
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { onTestFinished } from 'vitest';
+import type { Machine } from '../../model/machine.js';
+import { nextAddress } from '../../sandbox/addresses.js';
+import { type MachineSpec, SimulatedMachine } from '../../sandbox/machine.js';
+import type { Platform, StartPlatform } from '../../sandbox/platform.js';
+
+export const signal = new AbortController().signal;
+
+export const contextFor = (block: string) => ({
+  cluster: 'prod',
+  readFile: (_key: string, path: string) => readFileSync(path, 'utf8').trim(),
+  keyName: (key: string) => `clusters.prod.${block}.${key}`,
+});
+
+export const pin = (machine: SimulatedMachine): Machine => ({
+  name: machine.name,
+  nodeUid: `uid-${machine.name}`,
+  systemUuid: machine.uuid,
+  providerId: machine.providerId,
+  bmc: machine.annotations['slipway/bmc'],
+});
+
+export function tempDir() {
+  const dir = mkdtempSync(join(tmpdir(), 'slipway-'));
+  onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
+  return dir;
+}
+
+/** A simulated platform with no cluster around it, for the length of one test. */
+export async function startAlone<P extends Platform>(start: StartPlatform<P>) {
+  const dir = tempDir();
+  const machines: SimulatedMachine[] = [];
+  async function launch(spec: Partial<MachineSpec> = {}) {
+    const machine = new SimulatedMachine({
+      name: `w${machines.length + 1}`,
+      address: nextAddress(),
+      bootMs: 20,
+      ...spec,
+    });
+    machines.push(machine);
+    await platform.add(machine);
+    return machine;
+  }
+  const platform = await start({ dir, launch });
+  onTestFinished(() => platform.stop());
+  return { platform, launch, machines, dir };
+}

@@ -1,0 +1,124 @@
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Connection } from '@temporalio/client';
+import { msToTs } from '@temporalio/common/lib/time';
+import { SECOND } from '../model/duration.js';
+import { ConfigError } from '../model/errors.js';
+import { Child } from './programs/child.js';
+import { findPrograms } from './programs/find.js';
+import { freePort, isFree, LOOPBACK } from './programs/ports.js';
+import { scratchFolder } from './programs/scratch.js';
+
+const NAMESPACE = 'default';
+const RETENTION = '30 days';
+const UNLIMITED_RPS = 100_000;
+
+const SETTINGS = {
+  'system.enableActivityEagerExecution': true,
+  'history.transferProcessorMaxPollRPS': 1000,
+  // Without this, no timer is shorter than a second.
+  'history.timerProcessorMaxTimeShift': '10ms',
+  'frontend.enableServerVersionCheck': false,
+  'frontend.rps': UNLIMITED_RPS,
+  'frontend.namespaceRPS': UNLIMITED_RPS,
+  'frontend.namespaceRPS.visibility': UNLIMITED_RPS,
+  'history.rps': UNLIMITED_RPS,
+  'matching.rps': UNLIMITED_RPS,
+  // Partitions spread a queue over hosts, and here there is one.
+  'matching.numTaskqueueReadPartitions': 1,
+  'matching.numTaskqueueWritePartitions': 1,
+};
+
+export interface EmbeddedTemporalOptions {
+  /** Where it keeps its database and log. Without one, its state is in memory. */
+  dataDir?: string;
+  port?: number;
+  uiPort?: number;
+  /** Dynamic config, on top of Slipway's own. */
+  settings?: Record<string, unknown>;
+  /** Called if the server ends without having been told to. */
+  onCrash?: (error: Error) => void;
+}
+
+export interface EmbeddedTemporal {
+  address: string;
+  uiUrl: string;
+  stop(): Promise<void>;
+  kill(): Promise<void>;
+  /** Kills it if it still runs, and starts it on the same ports. */
+  restart(): Promise<void>;
+}
+
+export async function startEmbeddedTemporal(options: EmbeddedTemporalOptions = {}): Promise<EmbeddedTemporal> {
+  const { temporal } = await findPrograms(['temporal']);
+  const port = options.port || (await freePort());
+  const uiPort = options.uiPort || (await freePort());
+  const address = `${LOOPBACK}:${port}`;
+  const args = [
+    ...['server', 'start-dev', '--ip', LOOPBACK, '--port', `${port}`, '--ui-port', `${uiPort}`],
+    ...['--disable-config-file', '--disable-config-env'],
+    ...Object.entries({ ...SETTINGS, ...options.settings }).map(
+      ([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`,
+    ),
+    ...(options.dataDir ? databaseFlags(options.dataDir) : []),
+  ];
+  let server: Child | undefined;
+
+  async function start(): Promise<void> {
+    // Otherwise whatever listens there would pass for this server.
+    for (const wanted of [port, uiPort]) {
+      if (await isFree(wanted)) continue;
+      throw new ConfigError(
+        `The embedded Temporal server cannot listen on ${LOOPBACK}:${wanted}. Stop the program that uses that port.`,
+      );
+    }
+    const { dir, remove } = options.dataDir ? { dir: options.dataDir, remove() {} } : scratchFolder('temporal');
+    await mkdir(dir, { recursive: true, mode: 0o700 });
+    const child = new Child(temporal, args, {
+      logFile: join(dir, 'temporal.log'),
+      env: { TEMPORAL_VERSION_CHECK_DISABLED: '1' },
+    });
+    server = await child.ready(() => setRetention(address));
+    void child.ended.then((end) => {
+      if (server === child) options.onCrash?.(child.failure(`ended (${end})`));
+      remove();
+    });
+  }
+
+  async function end(how: 'stop' | 'kill'): Promise<void> {
+    const child = server;
+    server = undefined;
+    await child?.[how]();
+  }
+
+  await start();
+  return {
+    address,
+    uiUrl: `http://${LOOPBACK}:${uiPort}`,
+    stop: () => end(options.dataDir ? 'stop' : 'kill'),
+    kill: () => end('kill'),
+    restart: () => end('kill').then(start),
+  };
+}
+
+function databaseFlags(dataDir: string): string[] {
+  return [
+    `--db-filename=${join(dataDir, 'temporal.db')}`,
+    '--sqlite-pragma=journal_mode=WAL',
+    '--sqlite-pragma=synchronous=NORMAL',
+  ];
+}
+
+async function setRetention(address: string): Promise<void> {
+  const connection = Connection.lazy({ address, interceptors: [] });
+  try {
+    await connection.withDeadline(Date.now() + 5 * SECOND, () =>
+      connection.workflowService.updateNamespace({
+        namespace: NAMESPACE,
+        config: { workflowExecutionRetentionTtl: msToTs(RETENTION) },
+      }),
+    );
+  } finally {
+    await connection.close();
+  }
+}

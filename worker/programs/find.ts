@@ -1,0 +1,60 @@
+import { statSync } from 'node:fs';
+import { mkdir } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { delimiter, join, resolve } from 'node:path';
+import { installFromCondaForge } from './conda.js';
+import { fetchMicromamba } from './micromamba.js';
+
+const KUBERNETES = 'kubernetes-server=1.34';
+const PACKAGES = {
+  temporal: 'temporalio-cli>=1.7',
+  etcd: 'etcd',
+  'kube-apiserver': KUBERNETES,
+  'kube-controller-manager': KUBERNETES,
+  'kube-scheduler': KUBERNETES,
+  kubectl: 'kubernetes-client=1.34',
+  talosctl: 'talosctl',
+  helm: 'kubernetes-helm',
+  'docker-compose': 'docker-compose',
+  moto_server: 'moto',
+} as const;
+const INSTALLERS = ['micromamba', 'mamba', 'conda'];
+
+export type Program = keyof typeof PACKAGES;
+
+export interface FindOptions {
+  /** Where PATH, SLIPWAY_CACHE and XDG_CACHE_HOME are read. */
+  env?: NodeJS.ProcessEnv;
+  micromambaReleases?: string;
+  report?: (message: string) => void;
+}
+
+/** The path of each program: from PATH, or else from the cache folder, where it is installed if need be. */
+export async function findPrograms<Name extends Program>(
+  names: readonly Name[],
+  { env = process.env, micromambaReleases, report = console.error }: FindOptions = {},
+): Promise<Record<Name, string>> {
+  const cache = resolve(env.SLIPWAY_CACHE || join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'slipway'));
+  const bin = join(cache, 'bin');
+  const folders = [...(env.PATH ?? '').split(delimiter).filter(Boolean), bin];
+  const locate = (name: string): string | undefined => folders.map((dir) => resolve(dir, name)).find(isExecutable);
+
+  const missing = names.filter((name) => !locate(name));
+  if (missing.length > 0) {
+    report(`Installing ${missing.join(', ')} from conda-forge into ${cache}`);
+    await mkdir(bin, { recursive: true });
+    const installer =
+      INSTALLERS.map(locate).find(Boolean) ?? (await fetchMicromamba(join(bin, 'micromamba'), micromambaReleases));
+    await installFromCondaForge(installer, cache, Object.fromEntries(missing.map((name) => [name, PACKAGES[name]])));
+  }
+  return Object.fromEntries(names.map((name) => [name, locate(name)])) as Record<Name, string>;
+}
+
+function isExecutable(path: string): boolean {
+  try {
+    const file = statSync(path);
+    return file.isFile() && (file.mode & 0o111) !== 0;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,50 @@
+import type { Labels, Pod } from '../model/kubernetes.js';
+import { ANNOTATION } from './kubelet/cluster.js';
+import type { Behaviour } from './kubelet/pod-status.js';
+import { delayAnnotations } from './volumes.js';
+
+export interface PodOptions {
+  /** `default`, unless given. It is created if need be. */
+  namespace?: string;
+  /** Added to `app: NAME`. */
+  labels?: Labels;
+  annotations?: Labels;
+  requests?: Record<string, string>;
+  behaviour?: Behaviour;
+  startMs?: number;
+  /** How long it takes to stop, if its grace period allows. */
+  stopMs?: number;
+  graceSeconds?: number;
+  /** Overrides for the pod's spec. */
+  spec?: Partial<NonNullable<Pod['spec']>>;
+  /** `false` resolves without waiting for the pods, as for those that fit nowhere. */
+  wait?: boolean;
+}
+
+export interface PodTemplate {
+  metadata: { labels: Labels; annotations: Labels };
+  spec: NonNullable<Pod['spec']>;
+}
+
+export function podTemplate(app: string, options: PodOptions): PodTemplate {
+  return {
+    metadata: {
+      labels: { app, ...options.labels },
+      annotations: {
+        ...delayAnnotations({ start: options.startMs, stop: options.stopMs }),
+        ...(options.behaviour && { [`${ANNOTATION}behaviour`]: options.behaviour }),
+        ...options.annotations,
+      },
+    },
+    spec: {
+      containers: [{ name: 'main', image: 'sandbox.invalid/app', resources: { requests: options.requests } }],
+      terminationGracePeriodSeconds: options.graceSeconds,
+      ...options.spec,
+    },
+  };
+}
+
+export function withClaim(template: PodTemplate, claimName: string): PodTemplate {
+  const volumes = [...(template.spec.volumes ?? []), { name: 'data', persistentVolumeClaim: { claimName } }];
+  return { ...template, spec: { ...template.spec, volumes } };
+}

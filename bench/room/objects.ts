@@ -44,7 +44,6 @@ export function makeDisk(id: string, key: string, value: string): { claim: Claim
       spec: {
         ...common,
         capacity: { storage: '1Gi' },
-        claimRef: { namespace, name },
         local: { path: '/data' },
         nodeAffinity: {
           required: { nodeSelectorTerms: [{ matchExpressions: [{ key, operator: 'In', values: [value] }] }] },

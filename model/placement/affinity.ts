@@ -37,7 +37,7 @@ export class Affinity {
     private readonly census: Census,
   ) {
     const byTerm = new Map<string, { term: Term; owners: Tenant[] }>();
-    for (const tenant of tenants)
+    for (const tenant of tenants.filter(({ pod }) => pod.spec?.affinity?.podAntiAffinity))
       for (const term of termsOf(tenant, 'podAntiAffinity'))
         remember(byTerm, JSON.stringify(term), () => ({ term, owners: [] })).owners.push(tenant);
     for (const { term, owners } of byTerm.values()) {

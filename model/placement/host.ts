@@ -62,7 +62,7 @@ export class Host {
   }
 
   usesAny(ports: HostPort[]): boolean {
-    return ports.length > 0 && ports.some((port) => this.#ports.some((used) => portsClash(port, used)));
+    return ports.some((port) => this.#ports.some((used) => portsClash(port, used)));
   }
 
   admit(tenant: Tenant): void {

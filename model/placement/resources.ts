@@ -36,8 +36,8 @@ export class Resources {
     for (const { name, resources } of spec?.containers ?? []) {
       // During an in-place resize the scheduler counts the larger of what is asked and what is held.
       const held = status?.containerStatuses?.find((container) => container.name === name)?.allocatedResources;
-      const own = this.#merge(this.#merge([], resources?.requests, sum), held, Math.max);
-      combine(total, own, sum);
+      if (held) combine(total, this.#merge(this.#merge([], resources?.requests, sum), held, Math.max), sum);
+      else this.#merge(total, resources?.requests, sum);
     }
     const sidecars: Amounts = [];
     const startup: Amounts = [];
@@ -85,12 +85,13 @@ export interface HostPort {
 const ANY_ADDRESS = '0.0.0.0';
 
 export function hostPorts({ spec }: Pod): HostPort[] {
-  const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always') ?? [];
+  const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always');
   const found: HostPort[] = [];
-  for (const containers of [spec?.containers ?? [], sidecars])
-    for (const { ports = [] } of containers)
-      for (const { hostPort, protocol, hostIP } of ports)
-        if (hostPort) found.push({ port: hostPort, protocol: protocol ?? 'TCP', address: hostIP || ANY_ADDRESS });
+  for (const { ports } of (sidecars ? spec?.containers.concat(sidecars) : spec?.containers) ?? []) {
+    if (!ports) continue;
+    for (const { hostPort, protocol, hostIP } of ports)
+      if (hostPort) found.push({ port: hostPort, protocol: protocol ?? 'TCP', address: hostIP || ANY_ADDRESS });
+  }
   return found;
 }
 

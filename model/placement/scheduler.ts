@@ -42,7 +42,9 @@ export function chooseHost(seeker: Seeker, hostCount: number, attempt: number): 
       }
       found++;
       const score = scoreOf(tenant, host) + (attempt === 0 ? 0 : (NOISE * scramble(luck, host.index)) / 2 ** 30);
-      if (!best || score > bestScore) [best, bestScore] = [host, score];
+      if (best && score <= bestScore) continue;
+      best = host;
+      bestScore = score;
     }
   }
   return best ?? explain(vacancies.refusals, refused);

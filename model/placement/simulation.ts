@@ -59,10 +59,11 @@ export class Simulation {
   }
 
   seeker(tenant: Tenant): Seeker {
-    const { pod, requests } = tenant;
+    const { pod, requests, ports } = tenant;
     const name = nameOf(pod);
     const vacancies = this.#vacancies.for(tenant);
     const rules = [...this.#affinity.rules(tenant), ...this.#spread.rules(tenant)];
+    if (ports.length > 0) rules.push(() => (host) => (host.usesAny(ports) ? 'have its host port in use' : undefined));
     const share = Math.max((requests[CPU] ?? 0) / this.#typical.cpu, (requests[MEMORY] ?? 0) / this.#typical.memory);
     const bulk = (share * this.hosts.size) / (vacancies.suitable || 1);
     return { tenant, name, luck: hash(name), bulk, vacancies, rules };

@@ -45,7 +45,7 @@ export class Storage {
       const volume = byName.get(claim.spec?.volumeName ?? '');
       if (volume && !claim.metadata.deletionTimestamp) this.#bound.set(nameOf(claim), volume);
     }
-    for (const pod of pods)
+    for (const pod of pods.filter(({ spec }) => spec?.volumes?.length))
       for (const claim of new Set(claimNames(pod))) this.#users.set(claim, (this.#users.get(claim) ?? 0) + 1);
   }
 

@@ -2,7 +2,7 @@ import type { NodeSelector, Pod } from '../kubernetes.js';
 import { matchesLabels, matchesNode, tolerates } from '../matching.js';
 import { Counts, groupBy, remember } from './collections.js';
 import type { Host, Tenant } from './host.js';
-import { PODS } from './resources.js';
+import { type Amounts, PODS } from './resources.js';
 import { inZones, type Reach, type Storage } from './storage.js';
 
 /** Reasons are worded for several nodes: "3 have a taint". */
@@ -44,7 +44,7 @@ export class Vacancies {
   constructor(
     private readonly hosts: Host[],
     private readonly resourceNames: string[],
-    private readonly sample: Tenant,
+    private readonly requests: Amounts,
     suitable: Shortlist,
   ) {
     this.#bits = suitable.bits.slice();
@@ -72,9 +72,9 @@ export class Vacancies {
 
   #refusal(host: Host): string | undefined {
     if (host.leaving) return 'are leaving';
-    const lacking = host.lacks(this.sample.requests);
-    if (lacking >= 0) return lacking === PODS ? 'have too many pods' : `lack ${this.resourceNames[lacking]}`;
-    return host.usesAny(this.sample.ports) ? 'have its host port in use' : undefined;
+    const lacking = host.lacks(this.requests);
+    if (lacking < 0) return undefined;
+    return lacking === PODS ? 'have too many pods' : `lack ${this.resourceNames[lacking]}`;
   }
 
   #strikeOff(host: Host, refusal: string): void {
@@ -103,16 +103,14 @@ export class VacancyIndex {
     private readonly closed: ReadonlySet<string>,
   ) {}
 
-  for(tenant: Tenant): Vacancies {
-    const { pod, requests, ports } = tenant;
+  for({ pod, requests }: Tenant): Vacancies {
     const reaches = this.storage.reaches(pod);
     const needs = JSON.stringify([pod.spec?.nodeSelector, nodeAffinityOf(pod), pod.spec?.tolerations, reaches]);
     const { shortlist, bySize } = remember(this.#suitable, needs, () => ({
       shortlist: this.#shortlist(pod, reaches),
       bySize: new Map(),
     }));
-    const size = JSON.stringify([requests, ports]);
-    return remember(bySize, size, () => new Vacancies(this.hosts, this.resourceNames, tenant, shortlist));
+    return remember(bySize, requests.join(), () => new Vacancies(this.hosts, this.resourceNames, requests, shortlist));
   }
 
   #shortlist(pod: Pod, reaches: Reach[]): Shortlist {

@@ -5,13 +5,12 @@ import type { KubeClient } from '../activities/kubernetes/client.js';
 import { pathOf } from '../activities/kubernetes/paths.js';
 import { SECOND } from '../model/duration.js';
 import { Child } from '../worker/programs/child.js';
-import { findPrograms } from '../worker/programs/find.js';
+import { CONTROL_PLANE_PROGRAMS, findPrograms } from '../worker/programs/find.js';
 import { freePort, LOOPBACK } from '../worker/programs/ports.js';
 import { scratchFolder } from '../worker/programs/scratch.js';
 import { auditFlags } from './audit.js';
 import { clientFor, type Tokens, writeCredentials, writeKubeconfig } from './credentials.js';
 
-export const CONTROL_PLANE_PROGRAMS = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler'] as const;
 const CLIENT_FLAGS = ['--leader-elect=false', '--secure-port=0', '--kube-api-qps=2000', '--kube-api-burst=4000'];
 
 export interface ControlPlaneOptions {

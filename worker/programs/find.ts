@@ -22,6 +22,9 @@ const INSTALLERS = ['micromamba', 'mamba', 'conda'];
 
 export type Program = keyof typeof PACKAGES;
 
+export const CONTROL_PLANE_PROGRAMS = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler'] as const;
+export const SANDBOX_PROGRAMS = ['temporal', ...CONTROL_PLANE_PROGRAMS] as const;
+
 export interface FindOptions {
   /** Where PATH, SLIPWAY_CACHE and XDG_CACHE_HOME are read. */
   env?: NodeJS.ProcessEnv;

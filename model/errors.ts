@@ -16,3 +16,8 @@ export class ConfigError extends Error {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** Clients wrap what went wrong in words of their own, such as "fetch failed". */
+export function rootMessage(error: unknown): string {
+  return error instanceof Error && error.cause ? rootMessage(error.cause) : messageOf(error);
+}

@@ -35,6 +35,8 @@ export interface MachineDriver {
    * for a replacement. `powers-off`: the disk is kept, and without `reboot` a reboot is a release and a join.
    */
   readonly effect: 'wipes' | 'terminates' | 'powers-off';
+  /** Its `running` says only that the power is on, as it is on a hung machine too. That is no sign of life. */
+  readonly seesOnlyPower?: boolean;
 
   /**
    * Everything that can be seen coming, without changing anything: credentials, roles, limits, reach. A dead machine is

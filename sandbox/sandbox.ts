@@ -10,7 +10,7 @@ import { type ControlPlane, type ControlPlaneOptions, startControlPlane } from '
 import { clientFor } from './credentials.js';
 import { Cluster, type PodLogEntry, type VolumeLogEntry } from './kubelet/cluster.js';
 import { type KubeletOptions, Kubelets } from './kubelet/kubelets.js';
-import type { NodeSpec } from './kubelet/node.js';
+import { LEASES, type NodeSpec } from './kubelet/node.js';
 import { SimulatedMachine } from './machine.js';
 import type { Platform, StartPlatform } from './platform.js';
 import { until } from './until.js';
@@ -129,9 +129,9 @@ export class Sandbox {
   async removeMachines(names: string[], { keepNodes = false } = {}): Promise<void> {
     await this.#unplug(names.map((name) => this.machine(name)));
     if (keepNodes) return;
-    await Promise.all(
-      names.map((name) => this.cluster.kube.call('DELETE', pathOf('nodes', { name })).catch(ignoring(404))),
-    );
+    // Left to the garbage collector, a Lease could go after the next machine of that name has taken it over.
+    const paths = names.flatMap((name) => [pathOf('leases', { namespace: LEASES, name }), pathOf('nodes', { name })]);
+    await Promise.all(paths.map((path) => this.cluster.kube.call('DELETE', path).catch(ignoring(404))));
   }
 
   /** Makes it as good as new, for the next test. */

@@ -6,6 +6,7 @@ import { SECOND } from '../model/duration.js';
 import { ConfigError } from '../model/errors.js';
 import { Child } from './programs/child.js';
 import { findPrograms } from './programs/find.js';
+import { lockFolder } from './programs/folder-lock.js';
 import { freePort, isFree, LOOPBACK } from './programs/ports.js';
 import { scratchFolder } from './programs/scratch.js';
 
@@ -72,17 +73,19 @@ export async function startEmbeddedTemporal(options: EmbeddedTemporalOptions = {
         `The embedded Temporal server cannot listen on ${LOOPBACK}:${wanted}. Stop the program that uses that port.`,
       );
     }
-    const { dir, remove } = options.dataDir ? { dir: options.dataDir, remove() {} } : scratchFolder('temporal');
-    await mkdir(dir, { recursive: true, mode: 0o700 });
+    const { dir, release } = options.dataDir ? await claim(options.dataDir) : scratch();
     const child = new Child(temporal, args, {
       logFile: join(dir, 'temporal.log'),
       env: { TEMPORAL_VERSION_CHECK_DISABLED: '1' },
     });
-    server = await child.ready(() => setRetention(address));
-    void child.ended.then((end) => {
-      if (server === child) options.onCrash?.(child.failure(`ended (${end})`));
-      remove();
-    });
+    try {
+      server = await child.ready(() => setRetention(address));
+    } finally {
+      void child.ended.then((end) => {
+        if (server === child) options.onCrash?.(child.failure(`ended (${end})`));
+        release();
+      });
+    }
   }
 
   async function end(how: 'stop' | 'kill'): Promise<void> {
@@ -99,6 +102,17 @@ export async function startEmbeddedTemporal(options: EmbeddedTemporalOptions = {
     kill: () => end('kill'),
     restart: () => end('kill').then(start),
   };
+}
+
+/** Two servers on one database would each run every workflow. */
+async function claim(dir: string): Promise<{ dir: string; release(): void }> {
+  await mkdir(dir, { recursive: true, mode: 0o700 });
+  return { dir, release: await lockFolder(dir) };
+}
+
+function scratch(): { dir: string; release(): void } {
+  const { dir, remove } = scratchFolder('temporal');
+  return { dir, release: remove };
 }
 
 function databaseFlags(dataDir: string): string[] {

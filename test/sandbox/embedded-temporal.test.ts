@@ -22,4 +22,5 @@ test('the embedded server keeps its workflows over a kill, holds them for 30 day
 
   const port = Number(temporal.address.split(':')[1]);
   await expect(startEmbeddedTemporal({ port })).rejects.toThrow(`cannot listen on ${temporal.address}`);
+  await expect(startEmbeddedTemporal({ dataDir: dir })).rejects.toThrow('another Slipway is using');
 });

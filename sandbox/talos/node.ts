@@ -1,0 +1,117 @@
+import { Stage } from '../../activities/machines/protos/generated/talos_pb.js';
+import { nextAddress } from '../addresses.js';
+import type { SimulatedMachine } from '../machine.js';
+import { machineConfig, type StaticAddress } from './machine-config.js';
+
+export interface TalosOptions {
+  version: `v1.${number}.${string}`;
+  /** How it fails to answer: it refuses connections, or takes them and says nothing. */
+  silence: 'refuse' | 'hang';
+  /** Only an endpoint can reach it. */
+  endpointOnly: boolean;
+  /** Its config sets its address, so after a wipe it comes up on another, until it has that config again. */
+  staticAddress?: StaticAddress;
+  /** How long it reports BOOTING once its API is up with a config. */
+  bootingMs: number;
+  mode: 'metal' | 'cloud' | 'container';
+}
+
+export const DEFAULT_OPTIONS: TalosOptions = {
+  version: 'v1.12.6',
+  silence: 'refuse',
+  endpointOnly: false,
+  bootingMs: 0,
+  mode: 'metal',
+};
+
+/** What an accepted reset does once the machine is down. */
+export interface ResetPlan {
+  /** Labels of system volumes. `DISK` is the whole system disk, boot loader included. */
+  erases: string[];
+  reboot: boolean;
+}
+
+const STAGES: Partial<Record<SimulatedMachine['stage'], Stage>> = {
+  running: Stage.RUNNING,
+  resetting: Stage.RESETTING,
+  rebooting: Stage.REBOOTING,
+  maintenance: Stage.MAINTENANCE,
+};
+
+/** Talos on one simulated machine. */
+export class TalosNode {
+  /** The config that it was installed with. It takes no other. */
+  config: Buffer;
+  /** What its last reset erased. */
+  erased: string[] = [];
+  #staticAt: string;
+  #plan?: ResetPlan;
+  #runningSince = -Infinity;
+
+  constructor(
+    readonly machine: SimulatedMachine,
+    readonly options: TalosOptions,
+  ) {
+    this.config = machineConfig(machine, options.staticAddress);
+    this.#staticAt = machine.address;
+    let { stage } = machine;
+    machine.on('action', () => {
+      if (machine.log.at(-1)?.action !== 'dropped') this.#plan = undefined;
+    });
+    machine.on('change', () => {
+      if (machine.stage === stage) return;
+      stage = machine.stage;
+      if (stage === 'running') this.#runningSince = Date.now();
+      if (stage === 'down' && this.#plan) this.#erase(this.#plan);
+    });
+  }
+
+  get minor(): number {
+    return Number(this.options.version.split('.')[1]);
+  }
+
+  get maintenance(): boolean {
+    return this.machine.stage === 'maintenance';
+  }
+
+  get answers(): boolean {
+    return this.machine.stage in STAGES && !this.machine.faults.apiSilent;
+  }
+
+  get stage(): Stage {
+    const booting = this.machine.stage === 'running' && Date.now() - this.#runningSince < this.options.bootingMs;
+    return booting ? Stage.BOOTING : (STAGES[this.machine.stage] ?? Stage.UNKNOWN);
+  }
+
+  configure(options: Partial<TalosOptions>): void {
+    Object.assign(this.options, options);
+    if (!('staticAddress' in options)) return;
+    this.config = machineConfig(this.machine, options.staticAddress);
+    this.#staticAt = this.machine.address;
+  }
+
+  reset(plan: ResetPlan): void {
+    const before = this.machine.count('reset');
+    this.machine.reset();
+    if (this.machine.count('reset') > before) this.#plan = plan;
+  }
+
+  join(): void {
+    if (this.options.staticAddress) {
+      this.machine.faults.nextAddress = undefined;
+      this.machine.address = this.#staticAt;
+    }
+    this.machine.join();
+  }
+
+  #erase({ erases, reboot }: ResetPlan): void {
+    const { machine } = this;
+    this.#plan = undefined;
+    this.erased = machine.faults.unwiped ? [] : erases;
+    if (this.erased.includes('DISK')) machine.faults.hang = 'forever';
+    else if (!this.erased.includes('STATE')) machine.configured = true;
+    if (!machine.configured && this.options.staticAddress) machine.faults.nextAddress ??= nextAddress();
+    // The machine is about to set its boot timer, which the power-off must come after.
+    if (!reboot) queueMicrotask(() => machine.powerOff());
+  }
+}

@@ -4,6 +4,7 @@ import { clientFor } from '../../sandbox/credentials.js';
 import { apiProxy, evictionWebhook } from '../../sandbox/interference.js';
 import { readyOf } from '../../sandbox/kubelet/cluster.js';
 import { startSandbox } from '../../sandbox/sandbox.js';
+import { createNamespace } from '../../sandbox/staging.js';
 import { until } from '../../sandbox/until.js';
 import { setVolumeDelays } from '../../sandbox/volumes.js';
 import { barePod, daemonSet, deployment, disruptionBudget, mirrorPod, statefulSet } from '../../sandbox/workloads.js';
@@ -148,4 +149,20 @@ test('the API server goes down with the last control-plane machine, and workers 
   await barePod(sandbox, 'job', { on: 'a' });
   await until('the cordon to show', () => node('a').spec.unschedulable);
   expect([...seen]).toEqual(['True']);
+});
+
+test('nothing of one test is left for the next, not even a volume that would never detach', async () => {
+  await sandbox.addMachines(['a']);
+  await daemonSet(sandbox, 'agent', { on: ['a'], volume: { unmountMs: Infinity, detachMs: Infinity } });
+  await createNamespace(sandbox, 'slipway');
+  const secrets = pathOf('secrets', { namespace: 'slipway' });
+  await sandbox.kube.create(secrets, { metadata: { name: 'record' } });
+  expect(node('a').status.volumesInUse).toHaveLength(1);
+
+  await sandbox.clear();
+  await sandbox.addMachines(['a']);
+
+  const collections = [secrets, pathOf('pods'), pathOf('persistentvolumes'), pathOf('volumeattachments')];
+  for (const path of collections) expect((await sandbox.kube.list(path)).items).toEqual([]);
+  await until('the Node to list no volume', () => !node('a').status.volumesAttached?.length);
 });

@@ -1,0 +1,11 @@
+import type { StartPlatform } from './platform.js';
+import { startRedfish } from './redfish/platform.js';
+import { startTalos } from './talos/platform.js';
+
+/** The simulator of each machine driver, by the driver's name in the config. */
+export const PLATFORMS = {
+  talos: startTalos,
+  redfish: startRedfish,
+} satisfies Record<string, StartPlatform>;
+
+export type PlatformName = keyof typeof PLATFORMS;

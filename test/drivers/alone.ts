@@ -1,7 +1,7 @@
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import type { Machine } from '../../model/machine.js';
 import { nextAddress } from '../../sandbox/addresses.js';
 import { type MachineSpec, SimulatedMachine } from '../../sandbox/machine.js';
@@ -20,6 +20,7 @@ export const pin = (machine: SimulatedMachine): Machine => ({
   nodeUid: `uid-${machine.name}`,
   systemUuid: machine.uuid,
   providerId: machine.providerId,
+  address: machine.address,
   bmc: machine.annotations['slipway/bmc'],
 });
 
@@ -48,3 +49,17 @@ export async function startAlone<P extends Platform>(start: StartPlatform<P>) {
   onTestFinished(() => platform.stop());
   return { platform, launch, machines, dir };
 }
+
+/** A driver made from a platform's config, as a worker makes it. Each call gives one with a memory of its own. */
+export async function driverFor(definition, platform: Pick<Platform, 'config'>, overrides = {}, context = {}) {
+  const settings = definition.settings.parse({ ...platform.config.machines, ...overrides });
+  const driver = await definition.create(settings, { ...contextFor('machines'), ...context });
+  onTestFinished(() => driver.close?.());
+  return driver;
+}
+
+export const command = (kind, rest = {}) => ({ kind, key: `machine:prod:${kind}:1`, signal, ...rest });
+
+export const planning = { signal, chosenBySlipway: false };
+
+export const until = <T>(look: () => T) => expect.poll(look, { timeout: 60_000, interval: 20 });

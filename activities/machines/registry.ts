@@ -1,4 +1,7 @@
+import { aws } from './aws/index.js';
 import type { DriverDefinition } from './driver.js';
+import { redfish } from './redfish.js';
 import { talos } from './talos/driver.js';
+import { webhook } from './webhook/index.js';
 
-export const drivers: DriverDefinition[] = [talos];
+export const drivers: DriverDefinition[] = [talos, aws, redfish, webhook];

@@ -1,11 +1,15 @@
+import { startAws } from './aws/platform.js';
 import type { StartPlatform } from './platform.js';
 import { startRedfish } from './redfish/platform.js';
 import { startTalos } from './talos/platform.js';
+import { startWebhook } from './webhook/platform.js';
 
 /** The simulator of each machine driver, by the driver's name in the config. */
 export const PLATFORMS = {
   talos: startTalos,
   redfish: startRedfish,
+  aws: startAws,
+  webhook: startWebhook,
 } satisfies Record<string, StartPlatform>;
 
 export type PlatformName = keyof typeof PLATFORMS;

@@ -3,8 +3,7 @@ import { createServer, type Socket, type Server as TcpServer } from 'node:net';
 import { setImmediate } from 'node:timers/promises';
 import { createServer as createTlsServer, type TLSSocket, type Server as TlsServer } from 'node:tls';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
-import { MAINTENANCE_NAME } from '../../activities/machines/protos/resources.js';
-import type { Authority } from './certificates.js';
+import type { Authority, Credentials } from './certificates.js';
 import type { TalosNode } from './node.js';
 import { type Network, route } from './router.js';
 
@@ -13,8 +12,8 @@ const REPLY_TURNS = 8;
 export interface Site extends Network {
   readonly port: number;
   readonly authority: Authority;
-  /** Signs the certificates of maintenance mode. No client knows it. */
-  readonly throwaway: Authority;
+  /** For maintenance mode, from an authority that no client knows. Talos makes one per boot; here all share it. */
+  readonly throwaway: Credentials;
 }
 
 /**
@@ -84,15 +83,18 @@ export class Listener {
     socket.on('close', () => this.#sockets.delete(socket));
     socket.on('error', () => socket.destroy());
     if (this.#answers) {
+      // The certificate is made once the client speaks, so that a burst of connections holds up no handshake.
+      await new Promise((resolve) => socket.once('readable', resolve));
       const tls = await this.#tlsServer();
-      if (!socket.destroyed) tls.emit('connection', socket);
+      if (socket.readableLength > 0 && !socket.destroyed) tls.emit('connection', socket);
+      else socket.destroy();
     } else if (this.#hangs) socket.resume();
     else socket.resetAndDestroy();
   }
 
   #tlsServer(): Promise<TlsServer> {
     const { maintenance, machine } = this.node;
-    const key = maintenance ? machine.bootId : machine.address;
+    const key = maintenance ? 'maintenance' : machine.address;
     if (this.#tls?.key !== key) this.#tls = { key, server: this.#newTlsServer(maintenance) };
     return this.#tls.server;
   }
@@ -101,7 +103,7 @@ export class Listener {
     const { authority, throwaway } = this.site;
     const { name, address } = this.node.machine;
     const options = maintenance
-      ? await throwaway.server(MAINTENANCE_NAME, [address])
+      ? throwaway
       : { ...(await authority.server(name, [address])), ca: authority.cert, requestCert: true };
     return createTlsServer({ ...options, ALPNProtocols: ['h2'], minVersion: 'TLSv1.3' }, (socket) =>
       this.#serve(socket, maintenance),

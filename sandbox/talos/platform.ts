@@ -1,11 +1,11 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { TALOS_PORT } from '../../activities/machines/protos/resources.js';
+import { MAINTENANCE_NAME, TALOS_PORT } from '../../activities/machines/protos/resources.js';
 import { nextAddress } from '../addresses.js';
 import { SimulatedMachine } from '../machine.js';
 import type { Platform, StartPlatform } from '../platform.js';
-import { Authority } from './certificates.js';
+import { Authority, type Credentials } from './certificates.js';
 import { SimulatedEtcd } from './etcd.js';
 import { ENDPOINT_NAME } from './etcd-service.js';
 import { Listener, type Site } from './listener.js';
@@ -22,7 +22,8 @@ export function startTalosWith({
   ...options
 }: Partial<TalosOptions> & { port?: number }): StartPlatform<TalosPlatform> {
   return async ({ dir }) => {
-    const [authority, throwaway] = await Promise.all([Authority.create(), Authority.create()]);
+    const authority = await Authority.create();
+    const throwaway = await (await Authority.create()).server(MAINTENANCE_NAME, [MAINTENANCE_NAME]);
     const platform = new TalosPlatform(dir, port, authority, throwaway, { ...DEFAULT_OPTIONS, ...options });
     await platform.start();
     return platform;
@@ -47,7 +48,7 @@ export class TalosPlatform implements Platform, Site {
     private readonly dir: string,
     readonly port: number,
     readonly authority: Authority,
-    readonly throwaway: Authority,
+    readonly throwaway: Credentials,
     private readonly options: TalosOptions,
   ) {
     this.talosconfig = join(dir, 'talosconfig');

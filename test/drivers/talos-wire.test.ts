@@ -33,12 +33,7 @@ test('every request of the driver is, byte for byte, one that talosctl sends', a
   const heard = new Set();
   const [up, wiped] = [nextAddress(), nextAddress()];
   const running = await replay(await platform.authority.server('cp-1', [up]), up, false, heard);
-  const waiting = await replay(
-    await platform.throwaway.server('maintenance-service.talos.dev', [wiped]),
-    wiped,
-    true,
-    heard,
-  );
+  const waiting = await replay(platform.throwaway, wiped, true, heard);
   const command = { signal, kind: 'recycle', key: 'key' } as const;
 
   expect(await driver.observe(running, command)).toMatchObject({

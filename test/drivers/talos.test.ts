@@ -179,6 +179,13 @@ describe('a look at a machine', () => {
     });
   });
 
+  test('is right for each of many at once, with hung ones among them', async () => {
+    const { launch, machines, observe } = await startWorld({ silence: 'hang' });
+    for (let n = 0; n < 200; n++) await launch({ faults: { apiSilent: n % 20 === 0 } });
+    const sights = await Promise.all(machines.map((machine) => observe(pinned(machine))));
+    expect(sights.map(({ state }) => state)).toEqual(machines.map((_, n) => (n % 20 === 0 ? 'silent' : 'running')));
+  });
+
   test('ends when it is cancelled', async () => {
     const { driver, launch } = await startWorld({ silence: 'hang' });
     const machine = await launch({ faults: { apiSilent: true } });

@@ -36,7 +36,7 @@ test.each(['v1.12.6', 'v1.14.0'])('talosctl resets %s to maintenance mode and co
   await talosctl(`${WIPE} EPHEMERAL,STATE ${at}`);
   await sees(pinned(machine), 'released');
   await expect(talosctl(`version ${at}`)).rejects.toThrow('Unavailable');
-  await expect(talosctl(`version ${at} -e ${machine.address}`)).rejects.toThrow('unknown authority');
+  await expect(talosctl(`version ${at} -e ${machine.address}`)).rejects.toThrow('failed to verify certificate');
 
   const insecure = `--insecure ${at} -e ${machine.address}`;
   expect(await talosctl(`get machinestatus -o yaml ${insecure}`)).toMatch(/stage"?: "?maintenance/);

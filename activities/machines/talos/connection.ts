@@ -1,5 +1,6 @@
+import { once } from 'node:events';
 import { type ClientHttp2Session, connect as connectHttp2, constants, type IncomingHttpHeaders } from 'node:http2';
-import { isIP } from 'node:net';
+import { connect as connectTcp, isIP, type Socket } from 'node:net';
 import { unescape as decodePercents } from 'node:querystring';
 import { connect as connectTls } from 'node:tls';
 import { status } from '@grpc/grpc-js';
@@ -11,11 +12,13 @@ import { within } from './patience.js';
 import { type Address, nameOf, type Talosconfig } from './talosconfig.js';
 
 const DIAL_MS = 4000;
-const IDLE_MS = 15_000;
+const IDLE_MS = 60_000;
 const PREFIX_BYTES = 5;
 const LARGEST_REPLY = 32 * 2 ** 20;
 /** These say that this host has run out of something, and nothing about the machine. */
 const LOCAL_ERRORS = new Set(['EMFILE', 'ENFILE', 'ENOBUFS', 'ENOMEM', 'EADDRNOTAVAIL']);
+
+const unanswered = (name: string, why: string): Failure => new Failure('lost', `${name} did not answer (${why})`);
 
 /**
  * gRPC over one TLS connection. A grpc-js channel will not do: it reconnects unseen, so that a reset could reach
@@ -36,9 +39,13 @@ export class Connection {
     this.session.destroy();
   }
 
+  onClose(listener: () => void): void {
+    this.session.once('close', listener);
+  }
+
   /** The frames of the reply. Throws `GrpcError` with the server's status, or `Failure` where none came. */
   async request(path: string, message: Buffer, node: string | undefined, timeoutMs: number): Promise<Buffer[]> {
-    const lost = (why: string): Failure => new Failure('lost', `${node ?? this.name} did not answer (${why})`);
+    const lost = (why: string): Failure => unanswered(node ?? this.name, why);
     if (!this.open) throw lost('connection closed');
     const stream = this.session.request({
       ':method': 'POST',
@@ -90,30 +97,55 @@ function framesOf(body: Buffer): Buffer[] {
   return frames;
 }
 
-export async function dial(address: Address, config: Talosconfig): Promise<Connection> {
+/** Runs a handshake when it is its turn. */
+type Pace = <T>(work: () => Promise<T>) => Promise<T>;
+
+export async function dial(address: Address, config: Talosconfig, pace: Pace): Promise<Connection> {
+  const greet = async (): Promise<Connection | undefined> => {
+    const socket = await knock(address);
+    return pace(() => handshake(socket, address, config));
+  };
   // TLS 1.3 turns a client down after the handshake. Once, that may be a machine going down; twice, it is meant.
-  const connection = (await handshake(address, config)) ?? (await handshake(address, config));
+  const connection = (await greet()) ?? (await greet());
   if (connection) return connection;
   const expired = config.validTo < new Date() ? `, which expired on ${config.validTo.toISOString()}` : '';
   throw badCredentials(config.key, `Talos turns down the client certificate${expired}`);
 }
 
+/** A machine that is down gets no further than this, and so costs no TLS. */
+async function knock(address: Address): Promise<Socket> {
+  const socket = connectTcp({ ...address, noDelay: true }).on('error', () => socket.destroy());
+  const outcome = once(socket, 'connect').then(
+    () => undefined,
+    (error: NodeJS.ErrnoException) => error.code ?? error.message,
+  );
+  const problem = await within(DIAL_MS, outcome, () => 'timed out');
+  if (!problem) return socket;
+  socket.destroy();
+  if (LOCAL_ERRORS.has(problem)) throw new Outage(`Slipway's own host cannot dial ${nameOf(address)} (${problem}).`);
+  throw unanswered(nameOf(address), problem);
+}
+
 /** Undefined where the server hangs up straight after the handshake. */
-function handshake(address: Address, { secureContext }: Talosconfig): Promise<Connection | undefined> {
+async function handshake(
+  tcp: Socket,
+  address: Address,
+  { secureContext }: Talosconfig,
+): Promise<Connection | undefined> {
   const name = nameOf(address);
+  if (!tcp.writable) throw unanswered(name, 'connection closed');
   const socket = connectTls({
-    ...address,
+    socket: tcp,
+    host: address.host,
     servername: isIP(address.host) ? undefined : address.host,
     secureContext,
     ALPNProtocols: ['h2'],
     // Judged below, so that one handshake tells a member of the cluster from a machine in maintenance mode.
     rejectUnauthorized: false,
   });
-  const lost = (why: string): Failure => new Failure('lost', `${name} did not answer (${why})`);
 
   const greeted = new Promise<Connection | undefined>((resolve, reject) => {
-    let hungUp = (code = 'connection closed'): void =>
-      reject(LOCAL_ERRORS.has(code) ? new Outage(`Slipway's own host cannot dial ${name} (${code}).`) : lost(code));
+    let hungUp = (code = 'connection closed'): void => reject(unanswered(name, code));
     socket.on('error', (error: NodeJS.ErrnoException) => hungUp(error.code));
     socket.on('close', () => hungUp());
     socket.once('secureConnect', () => {
@@ -125,7 +157,8 @@ function handshake(address: Address, { secureContext }: Talosconfig): Promise<Co
         return;
       }
       if (!maintenance) hungUp = () => resolve(undefined);
-      const session = connectHttp2(`https://${name}`, { createConnection: () => socket });
+      // A URL has no place for the zone of an IPv6 address.
+      const session = connectHttp2(`https://${name.replace(/%.*]/, ']')}`, { createConnection: () => socket });
       session.on('error', () => hungUp());
       session.on('close', () => hungUp());
       session.setTimeout(IDLE_MS, () => session.destroy());
@@ -135,6 +168,6 @@ function handshake(address: Address, { secureContext }: Talosconfig): Promise<Co
   });
   return within(DIAL_MS, greeted, () => {
     socket.destroy();
-    throw lost('timed out');
+    throw unanswered(name, 'timed out');
   });
 }

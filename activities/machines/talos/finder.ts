@@ -34,6 +34,8 @@ interface Identity {
 export class Finder {
   readonly endpoints: Endpoints;
   readonly #pool: Pool;
+  /** Apart, so that endpoints never wait their turn behind machines. */
+  readonly #endpointPool: Pool;
   /** A connection does not outlive a boot, so what it said once holds for as long as it answers. */
   readonly #identities = new WeakMap<Connection, Identity>();
   /** Addresses that have answered directly, and until when no endpoint is asked about them. */
@@ -44,7 +46,8 @@ export class Finder {
     private readonly port: number,
   ) {
     this.#pool = new Pool(config);
-    this.endpoints = new Endpoints(config, this.#pool);
+    this.#endpointPool = new Pool(config);
+    this.endpoints = new Endpoints(config, this.#endpointPool);
   }
 
   /** With `preferDirect`, an answer through an endpoint is given only once dialling has failed for good. */
@@ -53,10 +56,12 @@ export class Finder {
     if (!address) throw new Refusal(`${machine.name} has no InternalIP address at which to ask Talos.`);
 
     const direct = this.#dial(machine, address);
-    const early = await within(HEAD_START_MS, direct, () => new Failure('lost', `${address} did not answer in time`));
+    const queued = (): boolean => this.#pool.queues({ host: address, port: this.port });
+    const tooSlow = (): Failure => new Failure('lost', `${address} did not answer in time`);
+    const early = await within(HEAD_START_MS, direct, tooSlow, queued);
     if (!(early instanceof Failure)) return early;
 
-    const slow = within(FORWARD_MS, direct, () => early);
+    const slow = within(FORWARD_MS, direct, () => early, queued);
     const forwarded = this.#forward(machine, address, early, options.kind);
     const orForwarded = (late: Found | Failure): Found | Promise<Found> => (late instanceof Failure ? forwarded : late);
     const found = await Promise.race([forwarded, slow.then(orForwarded)]).catch(() => undefined);
@@ -76,6 +81,7 @@ export class Finder {
 
   close(): void {
     this.#pool.close();
+    this.#endpointPool.close();
   }
 
   async #dial(machine: Machine, host: string): Promise<Found | Failure> {
@@ -118,11 +124,7 @@ export class Finder {
 }
 
 async function identify(api: Api, timeoutMs?: number): Promise<Identity> {
-  const [uuid, bootId] = await Promise.all([
-    api.uuid(timeoutMs),
-    api.connection.maintenance ? undefined : api.bootId(),
-  ]);
-  return { uuid, bootId };
+  return { uuid: await api.uuid(timeoutMs), bootId: api.connection.maintenance ? undefined : await api.bootId() };
 }
 
 async function look(machine: Machine, api: Api, identity: () => Promise<Identity>): Promise<Found> {

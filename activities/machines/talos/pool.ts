@@ -1,11 +1,20 @@
+import pLimit from 'p-limit';
 import { type Connection, dial } from './connection.js';
 import { Failure, failed } from './failure.js';
+import { within } from './patience.js';
 import { type Address, nameOf, type Talosconfig } from './talosconfig.js';
+
+const AT_ONCE = 48;
+/** How long a machine that says nothing may keep the others waiting. */
+const HANDSHAKE_TURN_MS = 1000;
+const READ_TURN_MS = 200;
 
 /** One connection per address. A failure is not remembered, so a machine that is back is seen at the next look. */
 export class Pool {
   readonly #open = new Map<string, Connection>();
   readonly #dialling = new Map<string, Promise<Connection>>();
+  readonly #limit = pLimit(AT_ONCE);
+  readonly #queued = new Map<string, number>();
   #closed = false;
 
   constructor(private readonly config: Talosconfig) {}
@@ -16,7 +25,7 @@ export class Pool {
     const kept = this.#open.get(name);
     if (kept?.open) {
       try {
-        return await read(kept);
+        return await this.#inTurn(name, READ_TURN_MS, () => read(kept));
       } catch (error) {
         if (!failed(error, 'lost') || kept.open) throw error;
       }
@@ -24,20 +33,40 @@ export class Pool {
     return read(await (this.#dialling.get(name) ?? this.#dial(name, address)));
   }
 
+  /** True while it is Slipway that keeps this address waiting. */
+  queues(address: Address): boolean {
+    return this.#queued.has(nameOf(address));
+  }
+
   close(): void {
     this.#closed = true;
     for (const connection of this.#open.values()) connection.close();
+  }
+
+  /** Thousands of exchanges begun together would all time out together, and then all begin again. */
+  #inTurn<T>(name: string, turnMs: number, work: () => Promise<T>): Promise<T> {
+    this.#queued.set(name, (this.#queued.get(name) ?? 0) + 1);
+    return new Promise((resolve, reject) => {
+      void this.#limit(() => {
+        const others = (this.#queued.get(name) ?? 0) - 1;
+        if (others > 0) this.#queued.set(name, others);
+        else this.#queued.delete(name);
+        return within(turnMs, work().then(resolve, reject), () => {});
+      });
+    });
   }
 
   async #dial(name: string, address: Address): Promise<Connection> {
     if (this.#closed) throw new Failure('lost', 'Slipway is shutting down');
     const current = this.#open.get(name);
     if (current?.open) return current;
-    this.#open.delete(name);
-    const dialling = dial(address, this.config);
+    const dialling = dial(address, this.config, (work) => this.#inTurn(name, HANDSHAKE_TURN_MS, work));
     this.#dialling.set(name, dialling);
     const connection = await dialling.finally(() => this.#dialling.delete(name));
     this.#open.set(name, connection);
+    connection.onClose(() => {
+      if (this.#open.get(name) === connection) this.#open.delete(name);
+    });
     if (this.#closed) connection.close();
     return connection;
   }

@@ -22,7 +22,7 @@ interface Bin {
   maxPods: number;
 }
 
-export const NAMESPACE = 'room';
+export const NAMESPACE = 'default';
 
 function randomBin(random: Random, name: string, zone: string, cores: number[]): Bin {
   const cpu = random.pick(cores) * 1000;

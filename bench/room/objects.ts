@@ -36,7 +36,7 @@ export function makeDisk(id: string, key: string, value: string): { claim: Claim
   const common = { accessModes: ['ReadWriteOnce'], storageClassName: '' };
   return {
     claim: {
-      metadata: { namespace, name, uid: id, annotations: { 'pv.kubernetes.io/bind-completed': 'yes' } },
+      metadata: { namespace, name, uid: id },
       spec: { ...common, volumeName, resources: { requests: { storage: '1Gi' } } },
     },
     volume: {

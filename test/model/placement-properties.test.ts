@@ -41,7 +41,7 @@ function expectLawful(layout, gone, { moves, homeless }) {
           matchesLabels(labelSelector, other.pod.metadata.labels),
       );
     const disk = ({ persistentVolumeClaim: { claimName } }) =>
-      layout.volumes.find(({ metadata }) => metadata.name === `room-${claimName}`);
+      layout.volumes.find(({ metadata }) => metadata.name === `default-${claimName}`);
     const port = containers[0].ports?.[0].hostPort;
     const laws = {
       resources: resources

@@ -1,14 +1,21 @@
 import { status } from '@grpc/grpc-js';
 import { messageOf, Outage } from '../../../model/errors.js';
 import { listSome } from '../../../model/finding.js';
-import type { EtcdMember, Machine } from '../../../model/machine.js';
-import type { Etcd } from '../driver.js';
+import type { EtcdMember, Machine, Sight } from '../../../model/machine.js';
+import type { Call, Etcd } from '../driver.js';
 import { EtcdMemberAlarm_AlarmType, MachineService } from '../protos/generated/machine_pb.js';
 import { type Api, COMMAND_MS } from './api.js';
 import { attempt, failed } from './failure.js';
 import type { Finder } from './finder.js';
 
 const { method } = MachineService;
+
+type Caller = Pick<Api, 'name' | 'call'>;
+
+/** A way to a machine's Talos API, direct or through Omni. */
+export interface Reach {
+  reach(machine: Machine): Promise<{ api: Caller; sight: Sight }>;
+}
 
 type Listed = Omit<EtcdMember, 'healthy' | 'leader'>;
 
@@ -28,16 +35,7 @@ export function etcdOf(finder: Finder): Etcd {
   return {
     members: (peers, call) => attempt(call, () => members(finder, peers)),
 
-    handOver: (machine, call) =>
-      attempt(call, async () => {
-        const { api } = await finder.reach(machine);
-        call.signal.throwIfAborted();
-        // Talos does nothing on a machine that is not leading.
-        await api.call(method.etcdForfeitLeadership, {}, COMMAND_MS).catch(async (error: unknown) => {
-          const voters = (await list(api).catch(() => passing(error))).filter((member) => !member.learner);
-          if (voters.length > 1) passing(error);
-        });
-      }),
+    handOver: (machine, call) => attempt(call, () => handOver(finder, machine, call)),
 
     leave: (machine, call) =>
       attempt(call, async () => {
@@ -64,12 +62,22 @@ export function etcdOf(finder: Finder): Etcd {
   };
 }
 
+export async function handOver(finder: Reach, machine: Machine, call: Call): Promise<void> {
+  const { api } = await finder.reach(machine);
+  call.signal.throwIfAborted();
+  // Talos does nothing on a machine that is not leading.
+  await api.call(method.etcdForfeitLeadership, {}, COMMAND_MS).catch(async (error: unknown) => {
+    const voters = (await list(api).catch(() => passing(error))).filter((member) => !member.learner);
+    if (voters.length > 1) passing(error);
+  });
+}
+
 /** etcd says no during an election and for a few seconds after any change of members. */
 function passing(error: unknown): never {
   throw failed(error, 'rejected') && error.code === status.UNKNOWN ? new Outage(error.message) : error;
 }
 
-async function members(finder: Finder, peers: Machine[]): Promise<EtcdMember[]> {
+export async function members(finder: Reach, peers: Machine[]): Promise<EtcdMember[]> {
   const answers = await Promise.allSettled(
     peers.map(async (peer) => {
       const { api, sight } = await finder.reach(peer);
@@ -96,7 +104,7 @@ async function members(finder: Finder, peers: Machine[]): Promise<EtcdMember[]> 
   }));
 }
 
-async function reportOf(api: Api): Promise<Report> {
+async function reportOf(api: Caller): Promise<Report> {
   const own = (await api.call(method.etcdStatus, {})).messages[0]?.memberStatus;
   if (!own) throw new Outage(`${api.name} gave no etcd status.`);
   // A learner serves its status and nothing else.
@@ -116,7 +124,7 @@ async function reportOf(api: Api): Promise<Report> {
   };
 }
 
-async function list(api: Api): Promise<Listed[]> {
+async function list(api: Caller): Promise<Listed[]> {
   const { messages } = await api.call(method.etcdMemberList, { queryLocal: true });
   return messages
     .flatMap((message) => message.members)

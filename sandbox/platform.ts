@@ -5,6 +5,8 @@ export interface PlatformContext {
   dir: string;
   /** Makes a new machine with a kubelet and hands it to `add`, as a cloud does when it replaces an instance. */
   launch(spec: Partial<MachineSpec>): Promise<SimulatedMachine>;
+  /** For a manager that deletes the Node of a machine that it has removed. Left out where there is no cluster. */
+  deleteNode?(name: string): Promise<unknown>;
 }
 
 /** The management API of simulated machines, on its real wire protocol. */

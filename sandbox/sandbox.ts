@@ -99,7 +99,8 @@ export class Sandbox {
     await Promise.all(this.platforms.splice(0).map((platform) => platform.stop()));
     for (const start of starts) {
       const dir = mkdtempSync(join(this.controlPlane.dir, 'platform-'));
-      this.platforms.push(await start({ dir, launch: (spec) => this.#launch(spec) }));
+      const deleteNode = (name: string) => this.kube.call('DELETE', pathOf('nodes', { name }));
+      this.platforms.push(await start({ dir, launch: (spec) => this.#launch(spec), deleteNode }));
     }
   }
 

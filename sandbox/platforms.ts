@@ -1,4 +1,5 @@
 import { startAws } from './aws/platform.js';
+import { startOmni } from './omni/platform.js';
 import type { StartPlatform } from './platform.js';
 import { startRedfish } from './redfish/platform.js';
 import { startTalos } from './talos/platform.js';
@@ -7,6 +8,7 @@ import { startWebhook } from './webhook/platform.js';
 /** The simulator of each machine driver, by the driver's name in the config. */
 export const PLATFORMS = {
   talos: startTalos,
+  omni: startOmni,
   redfish: startRedfish,
   aws: startAws,
   webhook: startWebhook,

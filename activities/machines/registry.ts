@@ -1,7 +1,8 @@
 import { aws } from './aws/index.js';
 import type { DriverDefinition } from './driver.js';
+import { omni } from './omni/driver.js';
 import { redfish } from './redfish.js';
 import { talos } from './talos/driver.js';
 import { webhook } from './webhook/index.js';
 
-export const drivers: DriverDefinition[] = [talos, aws, redfish, webhook];
+export const drivers: DriverDefinition[] = [talos, omni, aws, redfish, webhook];

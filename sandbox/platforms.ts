@@ -9,8 +9,8 @@ import { startWebhook } from './webhook/platform.js';
 export const PLATFORMS = {
   talos: startTalos,
   omni: startOmni,
-  redfish: startRedfish,
   aws: startAws,
+  redfish: startRedfish,
   webhook: startWebhook,
 } satisfies Record<string, StartPlatform>;
 

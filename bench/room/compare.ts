@@ -10,6 +10,8 @@ export interface Case {
   /** Whether every displaced pod found a place. */
   scheduler: boolean;
   model: boolean;
+  /** For a wrong "no room": whether the scheduler too left a pod pending, when the pods came in another order. */
+  luck?: boolean;
 }
 
 export interface Mistakes {
@@ -26,14 +28,13 @@ export interface Comparison {
   falseNoRoom: Mistakes;
 }
 
-export function modelFits({ layout, leaving }: Scenario): boolean {
+const REPLAYS = 5;
+
+function modelFits({ layout, leaving }: Scenario): boolean {
   return new Room(layout, { moves: () => true }).remove(leaving).homeless.length === 0;
 }
 
-export async function compareWithScheduler(options: {
-  seeds: number[];
-  onCase?: (one: Case) => void;
-}): Promise<Comparison> {
+export async function compareWithScheduler(options: { seeds: number[] }): Promise<Comparison> {
   // These nodes have no kubelets to send heartbeats.
   const controlPlane = await startControlPlane({ audit: false, nodeMonitorGraceSeconds: 3600 });
   const cases: Case[] = [];
@@ -42,9 +43,13 @@ export async function compareWithScheduler(options: {
     for (const seed of options.seeds) {
       const scenario = randomScenario(seed);
       const homeless = await judge.homeless(scenario, new Random(-seed));
-      const one = { seed, load: scenario.load, scheduler: homeless.length === 0, model: modelFits(scenario) };
+      const one: Case = { seed, load: scenario.load, scheduler: homeless.length === 0, model: modelFits(scenario) };
+      for (let replay = 1; one.scheduler && !one.model && !one.luck && replay <= REPLAYS; replay++) {
+        // Nodes and volumes of the last play may still be going, so this one takes other names.
+        const again = JSON.parse(JSON.stringify(scenario).replaceAll(`s${seed}-`, `s${seed}r${replay}-`));
+        one.luck = (await judge.homeless(again, new Random(seed * REPLAYS + replay))).length > 0;
+      }
       cases.push(one);
-      options.onCase?.(one);
     }
   } finally {
     await controlPlane.stop();

@@ -15,9 +15,14 @@ const parsed = z
   .safeParse(program.opts());
 const { clusters, from, speed } = parsed.data ?? program.error('--clusters and --from take a whole number above 0.');
 
-function report(title: string, { seeds, of }: Mistakes): void {
-  const rate = of === 0 ? 'no such cluster' : `${((100 * seeds.length) / of).toFixed(1)}%`;
-  console.log(`${title}: ${seeds.length} of ${of} (${rate})${seeds.length > 0 ? `, seeds ${seeds.join(' ')}` : ''}`);
+const share = (part: number, whole: number): string => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
+
+function report(title: string, { seeds, of }: Mistakes, truth: string): void {
+  const { length } = seeds;
+  console.log(
+    `${title}: ${length}, which is ${share(length, clusters)} of all and ${share(length, of)} of the ${of} ${truth}`,
+  );
+  if (length > 0) console.log(`  seeds ${seeds.join(' ')}`);
 }
 
 if (speed) {
@@ -27,6 +32,7 @@ if (speed) {
   const { cases, falseFits, falseNoRoom } = await compareWithScheduler({ seeds });
   const nearEdge = cases.filter(({ load }) => load >= 0.75).length;
   console.log(`${cases.length} clusters, ${nearEdge} of them at least 75% full after the removal`);
-  report('"fits" when it does not', falseFits);
-  report('"no room" when there is', falseNoRoom);
+  report('"fits" when it does not', falseFits, 'without room');
+  report('"no room" when there is', falseNoRoom, 'with room');
+  console.log(`  in ${cases.filter(({ luck }) => luck).length} of those, another order of pods left one pending`);
 }

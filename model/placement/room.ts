@@ -39,8 +39,10 @@ interface Displaced extends Seeker {
 }
 
 /** Luck decides most in a small cluster, which is also where more attempts cost least. */
-const MOST_ATTEMPTS = 12;
-const HOST_ATTEMPTS = 600;
+const MOST_ATTEMPTS = 60;
+const HOST_ATTEMPTS = 800;
+/** The share of attempts that may leave a pod homeless. It trades one kind of wrong verdict for the other. */
+const MAY_FAIL = 1 / 6;
 /** All nodes drain together, so the bulkiest pods of earlier calls get no head start: they are placed again. */
 const PLACED_AGAIN = 48;
 
@@ -70,7 +72,10 @@ export class Room {
     return this.#remove(nodes, () => true);
   }
 
-  /** Removes the node only if that leaves no pod homeless. */
+  /**
+   * Removes the node only if that leaves no pod homeless. In a large cluster, a long run of these can pack a few per cent
+   * more tightly than one `remove` of the same nodes, which has the last word.
+   */
   tryRemove(node: string): Verdict {
     return this.#remove([node], ({ homeless }) => homeless.length === 0);
   }
@@ -93,7 +98,7 @@ export class Room {
     const places = earlier.map(({ tenant }) => tenant.host);
     for (const { tenant } of earlier) simulation.evict(tenant);
     const all = [...displaced, ...earlier];
-    const reasons = this.#worstAttempt(pending, all);
+    const reasons = this.#rehearse(pending, all);
     const changed = earlier.filter(({ tenant }, index) => tenant.host !== places[index]);
     const verdict = this.#describe([...displaced, ...changed], reasons);
     if (keep(verdict)) {
@@ -126,15 +131,22 @@ export class Room {
     return remember(this.#known, tenant, () => Object.assign(this.#simulation.seeker(tenant), { from: host.name }));
   }
 
-  /** There is room only if every order of arrival finds it. Leaves the pods where the deciding attempt put them. */
-  #worstAttempt(pending: Seeker[], displaced: Displaced[]): Map<Displaced, string> {
-    for (let attempt = this.#attempts - 1; ; attempt--) {
-      const rollBack = this.#simulation.checkpoint();
+  /** There is room if nearly every order of arrival finds it. Leaves the pods as an attempt with that outcome did. */
+  #rehearse(pending: Seeker[], displaced: Displaced[]): Map<Displaced, string> {
+    const play = (attempt: number): Map<Displaced, string> => {
       this.#simulation.schedule(inOrder(pending, attempt), attempt);
-      const reasons = this.#simulation.schedule(inOrder(displaced, attempt), attempt);
-      if (reasons.size > 0 || attempt === 0) return reasons;
+      return this.#simulation.schedule(inOrder(displaced, attempt), attempt);
+    };
+    const rollBack = this.#simulation.checkpoint();
+    let mayFail = Math.floor(this.#attempts * MAY_FAIL);
+    let good = 0;
+    for (let attempt = this.#attempts - 1; attempt >= 0; attempt--) {
+      const reasons = play(attempt);
+      if (reasons.size > 0 ? --mayFail < 0 : attempt === 0) return reasons;
+      if (reasons.size === 0) good = attempt;
       rollBack();
     }
+    return play(good);
   }
 
   #describe(displaced: Displaced[], reasons: Map<Displaced, string | undefined>): Verdict {

@@ -1,6 +1,7 @@
 import type { Rule } from './census.js';
 import { Counts, scramble } from './collections.js';
 import type { Host, Tenant } from './host.js';
+import { type Preference, spreadScores } from './preferences.js';
 import { CPU, MEMORY } from './resources.js';
 import type { Vacancies } from './vacancies.js';
 
@@ -13,40 +14,46 @@ export interface Seeker {
   readonly bulk: number;
   readonly vacancies: Vacancies;
   readonly rules: Rule[];
+  readonly preferences: Preference[];
 }
 
 /** Like the real scheduler in a large cluster, stop looking once there are enough hosts to choose from. */
 const ENOUGH = 12;
-/** How far the scores that are not modelled (preferences, soft spreading, images) may outweigh free room. */
-const NOISE = 0.2;
+/** Breaks near-ties, as the scheduler's rounding and its random pick do. */
+const NOISE = 0.02;
+const SPREAD_WEIGHT = 2;
 
 /** The host that the scheduler might choose on this attempt, or why there is none. */
-export function chooseHost(seeker: Seeker, hostCount: number, attempt: number): Host | string {
-  const { vacancies, rules, tenant } = seeker;
+export function chooseHost(
+  { vacancies, rules, preferences, tenant, luck }: Seeker,
+  hostCount: number,
+  attempt: number,
+): Host | string {
   const checks = rules.map((rule) => rule());
-  const luck = scramble(seeker.luck, attempt);
-  const start = luck % hostCount;
+  const draw = scramble(luck, attempt);
+  const start = draw % hostCount;
   const refused: string[] = [];
-  let best: Host | undefined;
-  let bestScore = Number.NEGATIVE_INFINITY;
-  let found = 0;
+  const feasible: Host[] = [];
   for (let lap = 0; lap < 2; lap++) {
     const end = lap === 0 ? hostCount : start;
     let host = vacancies.next(lap === 0 ? start : 0, end);
-    for (; host && found < ENOUGH; host = vacancies.next(host.index + 1, end)) {
+    for (; host && feasible.length < ENOUGH; host = vacancies.next(host.index + 1, end)) {
       let refusal: string | undefined;
       for (const check of checks) refusal ??= check(host);
-      if (refusal) {
-        refused.push(refusal);
-        continue;
-      }
-      found++;
-      const score = scoreOf(tenant, host) + (attempt === 0 ? 0 : (NOISE * scramble(luck, host.index)) / 2 ** 30);
-      if (best && score <= bestScore) continue;
-      best = host;
-      bestScore = score;
+      if (refusal) refused.push(refusal);
+      else feasible.push(host);
     }
   }
+  const spread = spreadScores(preferences, feasible);
+  let best: Host | undefined;
+  let bestScore = -Infinity;
+  feasible.forEach((host, index) => {
+    const score =
+      scoreOf(tenant, host) + SPREAD_WEIGHT * (spread[index] ?? 0) + (NOISE * scramble(draw, index)) / 2 ** 30;
+    if (best && score <= bestScore) return;
+    best = host;
+    bestScore = score;
+  });
   return best ?? explain(vacancies.refusals, refused);
 }
 

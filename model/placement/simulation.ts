@@ -1,8 +1,10 @@
 import { type Claim, type Namespace, type Node, nameOf, type Pod, type Volume } from '../kubernetes.js';
+import { isFinished } from '../pod.js';
 import { Affinity } from './affinity.js';
 import { Census } from './census.js';
 import { hash } from './collections.js';
 import { Host, type Tenant } from './host.js';
+import { Preferences } from './preferences.js';
 import { CPU, hostPorts, MEMORY, Resources } from './resources.js';
 import { chooseHost, type Seeker } from './scheduler.js';
 import { Spread } from './spread.js';
@@ -17,6 +19,9 @@ export interface Layout {
   namespaces: Namespace[];
 }
 
+/** With more nodes, a pod's peers are too thinly spread to sway the choice, and counting them is most of the work. */
+const PREFERENCES_UP_TO = 200;
+
 /** A cluster in which pods can be moved, and the moves undone. */
 export class Simulation {
   readonly hosts: Map<string, Host>;
@@ -26,6 +31,7 @@ export class Simulation {
   readonly #vacancies: VacancyIndex;
   readonly #affinity: Affinity;
   readonly #spread: Spread;
+  readonly #preferences: Preferences | undefined;
   readonly #typical: { cpu: number; memory: number };
   readonly #undo: (() => void)[] = [];
 
@@ -37,7 +43,7 @@ export class Simulation {
       .sort((a, b) => a.order - b.order)
       .map(({ node }, index) => new Host(node, index, resources.allocatable(node)));
     this.hosts = new Map(hosts.map((host) => [host.name, host]));
-    const live = pods.filter(({ status }) => status?.phase !== 'Succeeded' && status?.phase !== 'Failed');
+    const live = pods.filter((pod) => !isFinished(pod));
     const tenants = live.map((pod) => this.#settle(pod, resources));
     const census = new Census(tenants, namespaces);
     const mean = (resource: number): number =>
@@ -46,6 +52,7 @@ export class Simulation {
     this.#vacancies = new VacancyIndex(hosts, resources.names, this.storage, closed);
     this.#affinity = new Affinity(tenants, census);
     this.#spread = new Spread(hosts, census);
+    this.#preferences = hosts.length <= PREFERENCES_UP_TO ? new Preferences(tenants, census) : undefined;
     this.#typical = { cpu: mean(CPU), memory: mean(MEMORY) };
   }
 
@@ -66,7 +73,7 @@ export class Simulation {
     if (ports.length > 0) rules.push(() => (host) => (host.usesAny(ports) ? 'have its host port in use' : undefined));
     const share = Math.max((requests[CPU] ?? 0) / this.#typical.cpu, (requests[MEMORY] ?? 0) / this.#typical.memory);
     const bulk = (share * this.hosts.size) / (vacancies.suitable || 1);
-    return { tenant, name, luck: hash(name), bulk, vacancies, rules };
+    return { tenant, name, luck: hash(name), bulk, vacancies, rules, preferences: this.#preferences?.of(tenant) ?? [] };
   }
 
   cordon(host: Host): void {

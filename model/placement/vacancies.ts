@@ -1,5 +1,6 @@
 import type { NodeSelector, Pod } from '../kubernetes.js';
 import { matchesLabels, matchesNode, tolerates } from '../matching.js';
+import { isReady } from '../node.js';
 import { Counts, groupBy, remember } from './collections.js';
 import type { Host, Tenant } from './host.js';
 import { type Amounts, PODS } from './resources.js';
@@ -129,10 +130,9 @@ export class VacancyIndex {
   }
 
   #refusal(pod: Pod, reaches: Reach[], host: Host): string | undefined {
-    const { spec, status } = host.node;
     if (this.closed.has(host.name)) return 'are closed to new pods';
-    if (spec?.unschedulable) return 'are cordoned';
-    if (!status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True')) return 'are not Ready';
+    if (host.node.spec?.unschedulable) return 'are cordoned';
+    if (!isReady(host.node)) return 'are not Ready';
     if (!toleratesAll(pod, host)) return 'have a taint';
     if (!selects(pod, host)) return SELECTOR;
     for (const reach of reaches)

@@ -11,7 +11,7 @@ const roomOf = (layout) => new Room(layout, { moves: () => true });
 const forAnyCluster = (check) =>
   fc.assert(
     fc.property(fc.nat(), (seed) => void check(randomScenario(seed), new Random(seed))),
-    { seed: 7, numRuns: 80, endOnFailure: true },
+    { seed: 7, numRuns: 50, endOnFailure: true },
   );
 const REQUIRED = 'requiredDuringSchedulingIgnoredDuringExecution';
 

@@ -219,6 +219,17 @@ describe('rules about other pods', () => {
   });
 });
 
+test("a controller's pod prefers a fuller node to one that has its peers", () => {
+  const owned = (pod) => ({
+    ...pod,
+    metadata: { ...pod.metadata, ownerReferences: [{ uid: 'set', controller: true }] },
+  });
+  const pods = [makePod('a/p', 'old'), makePod('a/peer', 'empty'), makePod('a/other', 'fuller', cpu('1'))];
+  const nodes = [makeNode('empty'), makeNode('fuller')];
+  expect(fate(nodes, pods)).toBe('empty');
+  expect(fate(nodes, [owned(pods[0]), owned(pods[1]), pods[2]])).toBe('fuller');
+});
+
 describe('one removal after another', () => {
   const nodes = [makeNode('x'), makeNode('y', { cpu: '8' }), makeNode('z', { cpu: '3' })];
   const pods = [makePod('a/p', 'x', cpu('3')), makePod('a/daemon', 'x')];

@@ -10,6 +10,7 @@ export const ANNOTATIONS = {
   bmc: 'slipway/bmc',
   suspended: 'slipway/suspended',
   returned: 'slipway/returned',
+  replaces: 'slipway/replaces',
 } as const;
 
 const OUT_OF_BALANCERS = 'node.kubernetes.io/exclude-from-external-load-balancers';
@@ -38,6 +39,9 @@ export interface Marks {
 }
 
 export type Wanted = Omit<Marks, 'autoscalerWas'>;
+
+/** What an earlier operation noted says nothing about this one. Its marks are still Slipway's to undo. */
+const NO_FACTS: Marks = { leaving: undefined, drainedAt: undefined, displaced: undefined, sealed: undefined };
 
 export interface NodePatch {
   metadata: {
@@ -69,7 +73,8 @@ export function emptyPatch({ metadata }: Node): NodePatch {
 export function marking(node: Node, operation: string, wanted: Wanted): NodePatch | undefined {
   const { cordoned, outOfBalancers, queued, outOfService, keptFromAutoscaler, ...facts } = wanted;
   const { labels = {}, annotations = {} } = node.metadata;
-  const marks: Marks = { ...marksOf(node), ...facts };
+  const stale = holderOf(node) !== operation && NO_FACTS;
+  const marks: Marks = { ...marksOf(node), ...stale, ...facts };
   const patch = emptyPatch(node);
 
   const taint = (added: Taint, flag: 'queued' | 'outOfService'): void => {

@@ -83,3 +83,15 @@ export function isFooting({ metadata: { labels = {} } }: Pod): boolean {
   const names = ['name', 'instance', 'part-of'].map((key) => labels[`app.kubernetes.io/${key}`]);
   return 'slipway/footing' in labels || names.some((name) => name === 'slipway' || name === 'temporal');
 }
+
+/** Differs once the pod's containers have been started again. After a quick reboot its status can still be the old one. */
+export function runOf({ metadata, status }: Pod): string {
+  const [first] = status?.containerStatuses ?? [];
+  const parts = [
+    metadata.uid.slice(0, 8),
+    first?.containerID?.slice(-8),
+    first?.restartCount,
+    first?.state?.running?.startedAt,
+  ];
+  return parts.join(' ');
+}

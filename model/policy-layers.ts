@@ -26,5 +26,8 @@ export function override(policy: Policy, overrides: PolicyOverrides = {}): Polic
 
 export function resolvePolicy(kind: Kind, cluster?: PolicyOverrides, request?: PolicyOverrides): Policy {
   const defaults = comesBack(kind) ? { ...DEFAULT_POLICY, maxParallel: '10%' } : DEFAULT_POLICY;
-  return override(override(defaults, cluster), request);
+  const policy = override(defaults, cluster);
+  // The cluster's pace protects its workloads, and a cluster that is being deleted has none to protect.
+  const unpaced = kind === 'delete-cluster' && { maxParallel: '100%', maxFailures: '100%', canary: 0, suspend: [] };
+  return override({ ...policy, ...unpaced }, request);
 }

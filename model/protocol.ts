@@ -77,6 +77,8 @@ export interface Operation {
   /** How many machines it has. */
   size: number;
   startedAt: number;
+  caller?: string;
+  reason?: string;
   /** It only force-removes one machine that no operation held. It never resets. */
   forceRemove?: Signed<ForceRemoveBody>;
 }
@@ -85,7 +87,7 @@ export interface Operation {
 export interface Member extends Machine {
   /** It was down before the operation. */
   down?: boolean;
-  /** It runs Slipway, Temporal or its database, or leads etcd. */
+  /** It runs Slipway, Temporal or its database. */
   last?: boolean;
   /** It will be out of reach after its reset, and the policy allows that. */
   unproven?: boolean;
@@ -104,6 +106,8 @@ export interface OperationStatus {
   warnings: Finding[];
   paused: boolean;
   cancelled: boolean;
+  /** Why the breaker is open. It is kept here too, so that it outlives admission. */
+  tripped?: string;
   notes: Note[];
 }
 

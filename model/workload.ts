@@ -9,7 +9,9 @@ export interface Displaced {
   /** `namespace/name`. */
   name: string;
   uid: string;
+  /** The names of the pods, and their UIDs. */
   pods: string[];
+  uids: string[];
   /** How many Ready pods the controller had, these included. */
   ready: number;
   /** How long they are worth waiting for. */
@@ -28,14 +30,14 @@ export interface Replicas {
 
 /** Whether the controller has made good what was taken from it at `since`, or no longer wants to. */
 export function isMadeGood(displaced: Displaced, { wanted, firstOrdinal, pods }: Replicas, since: number): boolean {
+  const others = pods.filter((pod) => isActive(pod) && !displaced.uids.includes(pod.metadata.uid));
   if (displaced.kind === 'StatefulSet') {
     return displaced.pods.every((name) => {
       const ordinal = Number(name.slice(name.lastIndexOf('-') + 1));
       const unwanted = ordinal < firstOrdinal || ordinal >= firstOrdinal + wanted;
-      return unwanted || pods.some((pod) => pod.metadata.name === name && isServing(pod));
+      return unwanted || others.some((pod) => pod.metadata.name === name && isServing(pod));
     });
   }
-  const others = pods.filter((pod) => isActive(pod) && !displaced.pods.includes(pod.metadata.name));
   if (others.filter(isServing).length >= Math.min(displaced.ready, wanted)) return true;
   // An old pod that has failed elsewhere since is not this drain's doing.
   const replacements = newerThan(others, since);

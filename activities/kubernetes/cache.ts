@@ -11,6 +11,7 @@ import type {
   Volume,
 } from '../../model/kubernetes.js';
 import { systemUuidOf } from '../../model/node.js';
+import type { Layout } from '../../model/placement/room.js';
 import { controllerOf } from '../../model/pod.js';
 import type { KubeClient } from './client.js';
 import { Mirror } from './mirror.js';
@@ -60,6 +61,17 @@ export class ClusterCache {
   async ready(): Promise<this> {
     await Promise.all(this.#mirrors().map((mirror) => mirror.ready()));
     return this;
+  }
+
+  layout(): Layout {
+    const { nodes, pods, volumes, claims, namespaces } = this;
+    return {
+      nodes: nodes.all(),
+      pods: pods.all(),
+      volumes: volumes.all(),
+      claims: claims.all(),
+      namespaces: namespaces.all(),
+    };
   }
 
   stop(): void {

@@ -1,0 +1,114 @@
+import type { Client } from '@temporalio/client';
+import { surveyOf } from '../model/admission/survey.js';
+import type { Subject } from '../model/look.js';
+import type { Controller } from '../model/policy.js';
+import type { AdmitRequest, Announcement, Hold } from '../model/protocol.js';
+import { announce } from './announce.js';
+import { type Job, labelsOf, markAll, settle, tidy } from './chores.js';
+import type { Cluster } from './cluster.js';
+import { activitySignal, beating } from './heartbeat.js';
+import { controllersOn, type Displacement, restore, suspend } from './kubernetes/suspension.js';
+import { signOfLife } from './life.js';
+import { looking, PACE } from './looking.js';
+import { planAdmission } from './planning/admission.js';
+import { awaitDetach } from './steps/detach.js';
+import { drain } from './steps/drain.js';
+import { letGo, repin, retire } from './steps/endings.js';
+import { leaveEtcd, removeMember } from './steps/etcd.js';
+import { expel, fence, fenceUnattended, forceWorkloadsOff, freeWorkloads } from './steps/force.js';
+import { cycleOff, cycleOn, gatherEvidence } from './steps/power.js';
+import { rejoin, returnToService } from './steps/rejoin.js';
+import { awaitReplacements } from './steps/reschedule.js';
+import { reset, takeBack } from './steps/reset.js';
+import { seal } from './steps/seal.js';
+import { checkTurn } from './steps/turn.js';
+import { Inventory } from './temporal/inventory.js';
+import { learnedIn, type Visit, visitOf } from './visit.js';
+
+export interface ActivityDependencies {
+  clusters: Map<string, Cluster>;
+  temporal: Client;
+  taskQueue: string;
+}
+
+function defineActivities({ clusters, temporal, taskQueue }: ActivityDependencies) {
+  const named = (name: string): Cluster => {
+    const cluster = clusters.get(name);
+    if (!cluster) throw new Error(`this worker's config has no cluster ${name}`);
+    return cluster;
+  };
+  const visit = (subject: Subject): Visit => visitOf(named(subject.operation.cluster), subject, activitySignal());
+  const inventory = new Inventory(temporal, taskQueue);
+
+  return {
+    // The steps of a machine's runbook.
+    checkTurn: looking(named, checkTurn, 2 * PACE.machine),
+    drain: looking(named, drain),
+    awaitDetach: looking(named, awaitDetach),
+    awaitReplacements: looking(named, awaitReplacements),
+    seal: looking(named, seal, PACE.machine),
+    leaveEtcd: looking(named, leaveEtcd, PACE.machine),
+    reset: looking(named, reset, PACE.machine),
+    cycleOff: looking(named, cycleOff, PACE.machine),
+    cycleOn: looking(named, cycleOn, PACE.machine),
+    freeWorkloads: looking(named, freeWorkloads),
+    retire: looking(named, retire),
+    rejoin: looking(named, rejoin, PACE.machine),
+    returnToService: looking(named, returnToService, PACE.machine),
+    fence: looking(named, fence, PACE.machine),
+    forceWorkloadsOff: looking(named, forceWorkloadsOff),
+    removeMember: looking(named, removeMember, PACE.machine),
+    expel: looking(named, expel),
+    letGo: looking(named, letGo),
+
+    // Orders and parking.
+    signOfLife: ({ operation, machine }: Subject) =>
+      signOfLife(named(operation.cluster), machine, activitySignal(), operation.kind),
+    repin: (subject: Subject, payload: unknown) => repin(visit(subject), payload),
+    takeBack: (subject: Subject) => takeBack(visit(subject)),
+    gatherEvidence: (subject: Subject) => gatherEvidence(visit(subject)),
+    dimLocator: async ({ operation, machine }: Subject) =>
+      named(operation.cluster).power?.locate(machine, false, activitySignal()),
+    fenceUnattended: async (subject: Subject, parkedSince: number) => {
+      const { cluster, id } = subject.operation;
+      const notice = (await inventory.board(cluster))?.[id];
+      const halt = notice
+        ? notice.halted && `its operation is ${notice.halted === 'paused' ? 'paused' : 'held by the breaker'}`
+        : 'admission cannot be asked';
+      const call = visit(subject);
+      const obstacle = await fenceUnattended(call, parkedSince, halt);
+      return { ...learnedIn(call, subject), obstacle };
+    },
+    announce: (announcement: Announcement) => announce(named(announcement.cluster), announcement),
+
+    // Admission and its chores.
+    planAdmission: (cluster: string, request: AdmitRequest, holds: Hold[]) =>
+      planAdmission(named(cluster), request, holds, activitySignal()),
+    survey: async (cluster: string) => {
+      const { cache, rules } = named(cluster);
+      return surveyOf((await cache.nodes.ready()).all(), rules.budgets, Date.now());
+    },
+    labelsOf: (cluster: string, names: string[], keys: string[]) => labelsOf(named(cluster), names, keys),
+    controllersOn: (cluster: string, names: string[]) => controllersOn(named(cluster), names),
+    suspend: (job: Job, controllers: Controller[]) => suspend(named(job.cluster), job.id, controllers),
+    restore: (job: Job, controllers: Controller[], displaced: Displacement) =>
+      restore(named(job.cluster), job.id, controllers, displaced),
+    markAll: (job: Job, machines: { name: string; nodeUid: string }[]) => markAll(named(job.cluster), job, machines),
+    tidy: async (job: Job, held: string[]) => void (await tidy(named(job.cluster), job, held)),
+    settle: (job: Job, { whole }: { whole: boolean }) => settle(named(job.cluster), job, whole, activitySignal()),
+
+    // Carrying on after a workflow was terminated.
+    signalAdmission: inventory.signalAdmission.bind(inventory),
+    openOperations: inventory.openOperations.bind(inventory),
+    recover: inventory.recover.bind(inventory),
+    findAbandoned: inventory.findAbandoned.bind(inventory),
+    reviewOperation: inventory.reviewOperation.bind(inventory),
+  };
+}
+
+export type Activities = ReturnType<typeof defineActivities>;
+
+export function createActivities(dependencies: ActivityDependencies): Activities {
+  const activities = Object.entries<(...args: never[]) => Promise<unknown>>(defineActivities(dependencies));
+  return Object.fromEntries(activities.map(([name, activity]) => [name, beating(activity)])) as Activities;
+}

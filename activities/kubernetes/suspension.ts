@@ -1,0 +1,118 @@
+import { Refusal } from '../../model/errors.js';
+import { listSome } from '../../model/finding.js';
+import { type KubeObject, nameOf } from '../../model/kubernetes.js';
+import { ANNOTATIONS } from '../../model/marks.js';
+import { controllerOf, isActive, isFinished, needsPlace } from '../../model/pod.js';
+import type { Controller } from '../../model/policy.js';
+import { newerThan } from '../../model/workload.js';
+import type { Cluster } from '../cluster.js';
+import { hasCode } from './client.js';
+import { pathOf } from './paths.js';
+
+type Scalable = KubeObject & { spec?: { replicas?: number }; status?: { replicas?: number } };
+
+/** On the controller itself, and written in the same patch as its replicas, so that no crash can lose the number. */
+interface Suspension {
+  replicas: number;
+  by: string[];
+}
+
+/** Enough of a UID to tell controllers apart, since thousands of them pass through a history. */
+const shortId = (uid = ''): string => uid.slice(0, 8);
+
+export const pathOfController = (controller: Controller): string =>
+  pathOf(controller.kind === 'Deployment' ? 'deployments' : 'statefulsets', controller);
+export const nameOfController = ({ kind, namespace, name }: Controller): string => `${kind} ${namespace}/${name}`;
+
+function suspensionOf({ metadata }: Scalable): Suspension | undefined {
+  const text = metadata.annotations?.[ANNOTATIONS.suspended];
+  return text === undefined ? undefined : JSON.parse(text);
+}
+
+async function update(
+  { kube }: Cluster,
+  controller: Controller,
+  change: (object: Scalable) => { suspension?: Suspension; replicas?: number } | undefined,
+): Promise<Scalable | undefined> {
+  const path = pathOfController(controller);
+  for (;;) {
+    const object = await kube.find<Scalable>(path);
+    const next = object && change(object);
+    if (!next) return object;
+    const annotations = { [ANNOTATIONS.suspended]: next.suspension ? JSON.stringify(next.suspension) : null };
+    const metadata = { resourceVersion: object.metadata.resourceVersion, annotations };
+    try {
+      return await kube.patch<Scalable>(path, { metadata, spec: { replicas: next.replicas } });
+    } catch (error) {
+      if (!hasCode(error, 409)) throw error;
+    }
+  }
+}
+
+/** Scales the controllers to zero, and resolves with what it still waits for until their pods are gone. */
+export async function suspend(
+  cluster: Cluster,
+  operation: string,
+  controllers: Controller[],
+): Promise<string | undefined> {
+  const { pods, replicaSets } = await cluster.cache.ready();
+  const running: string[] = [];
+  for (const controller of controllers) {
+    const object = await update(cluster, controller, (object) => {
+      const { replicas, by } = suspensionOf(object) ?? { replicas: object.spec?.replicas ?? 1, by: [] };
+      if (by.includes(operation) && object.spec?.replicas === 0) return undefined;
+      return { suspension: { replicas, by: [...new Set([...by, operation])] }, replicas: 0 };
+    });
+    if (!object) throw new Refusal(`there is no ${nameOfController(controller)}`);
+    const owners = [object, ...replicaSets.by('controller', object.metadata.uid)];
+    running.push(
+      ...owners
+        .flatMap(({ metadata }) => pods.by('controller', metadata.uid))
+        .filter((pod) => !isFinished(pod))
+        .map(nameOf),
+    );
+  }
+  return running.length > 0 ? `waiting for ${listSome(running.sort())} to stop` : undefined;
+}
+
+/** The controllers whose pods are on these machines. */
+export async function controllersOn({ cache }: Cluster, machines: string[]): Promise<string[]> {
+  const pods = await cache.pods.ready();
+  const moving = machines.flatMap((name) => pods.by('node', name)).filter(needsPlace);
+  return [...new Set(moving.map((pod) => shortId(controllerOf(pod)?.uid)))];
+}
+
+export interface Displacement {
+  since: number;
+  /** From `controllersOn`. Where that has been lost, every new pod counts. */
+  controllers?: string[];
+}
+
+/** Withdraws this operation's claim, unless a pod that it displaced is Pending. The last claim brings the replicas back. */
+export async function restore(
+  cluster: Cluster,
+  operation: string,
+  controllers: Controller[],
+  displaced: Displacement,
+): Promise<string | undefined> {
+  const ours = displaced.controllers && new Set(displaced.controllers);
+  const pending = newerThan((await cluster.cache.pods.ready()).all(), displaced.since).filter((pod) => {
+    const owner = needsPlace(pod) && controllerOf(pod);
+    return owner && isActive(pod) && pod.status?.phase === 'Pending' && (ours?.has(shortId(owner.uid)) ?? true);
+  });
+  let waits = false;
+  for (const controller of controllers) {
+    await update(cluster, controller, (object) => {
+      const suspension = suspensionOf(object);
+      if (!suspension?.by.includes(operation)) return undefined;
+      waits = pending.length > 0;
+      if (waits) return undefined;
+      const by = suspension.by.filter((id) => id !== operation);
+      if (by.length > 0) return { suspension: { ...suspension, by } };
+      // Somebody who has scaled it meanwhile knows better.
+      return { replicas: object.spec?.replicas === 0 ? suspension.replicas : undefined };
+    });
+    if (waits) return `they stay at zero while displaced pods are Pending: ${listSome(pending.map(nameOf).sort())}`;
+  }
+  return undefined;
+}

@@ -1,0 +1,69 @@
+import { LRUCache } from 'lru-cache';
+import type { Lease, Node } from '../model/kubernetes.js';
+import { blocked, type Verdict, waiting } from '../model/look.js';
+import type { Machine, Sight } from '../model/machine.js';
+import { isCurrent } from '../model/node.js';
+import type { Kind } from '../model/vocabulary.js';
+import type { Cluster } from './cluster.js';
+import { ownNode, pinnedNode } from './kubernetes/nodes.js';
+import { pathOf } from './kubernetes/paths.js';
+import { callOf, type Visit } from './visit.js';
+
+/** By Node UID. A Lease is current until it runs out, so it is read again only then. */
+const leases = new LRUCache<string, Lease>({ max: 20_000 });
+
+export async function hasCurrentLease({ kube }: Cluster, machine: Machine, signal?: AbortSignal): Promise<boolean> {
+  if (isCurrent(leases.get(machine.nodeUid), Date.now())) return true;
+  const lease = await kube.find<Lease>(pathOf('leases', { namespace: 'kube-node-lease', name: machine.name }), {
+    signal,
+  });
+  leases.set(machine.nodeUid, lease && { metadata: { name: '', uid: '' }, spec: lease.spec });
+  return isCurrent(lease, Date.now());
+}
+
+export const hasStopped = ({ state }: Sight): boolean => state === 'released' || state === 'off';
+
+function answers({ driver }: Cluster, { state }: Sight): boolean {
+  return (state === 'running' || state === 'busy') && !driver.seesOnlyPower;
+}
+
+/** What shows that the machine still runs, if anything does. Throws where that cannot be known. */
+export async function signOfLife(
+  cluster: Cluster,
+  machine: Machine,
+  signal: AbortSignal,
+  kind?: Kind,
+): Promise<string | undefined> {
+  const inCluster = kind !== 'delete-cluster' && (await ownNode({ cluster, machine, signal }));
+  if (inCluster && (await hasCurrentLease(cluster, machine, signal)))
+    return `the Node Lease of ${machine.name} is current`;
+  const sight = await cluster.driver.observe(machine, { signal, kind });
+  return answers(cluster, sight) ? `${machine.name} answers on its ${cluster.driverName} API` : undefined;
+}
+
+export function noSignOfLife(sight: Sight): Verdict {
+  const detail = 'detail' in sight ? sight.detail : `its power is ${sight.state === 'off' ? 'off' : 'on'}`;
+  return waiting(`No sign of life: its Node Lease is not current, and ${detail}`, { clock: 'unreachable' });
+}
+
+export const wrongMachine = (detail: string): Verdict =>
+  blocked(`Another machine answers in its place, and is left alone: ${detail}`);
+
+export type Presence =
+  | { is: 'present'; node: Node; kubeletDead: boolean }
+  /** Somebody else has released it already. */
+  | { is: 'released' };
+
+/** How a machine that is not yet reset is doing, or the verdict if the step cannot go on with it. */
+export async function presenceOf(visit: Visit): Promise<Presence | Verdict> {
+  const { cluster, machine, signal } = visit;
+  const node = await pinnedNode(visit);
+  if (node && (await hasCurrentLease(cluster, machine, signal))) return { is: 'present', node, kubeletDead: false };
+
+  const sight = await cluster.driver.observe(machine, callOf(visit));
+  if (sight.state === 'released') return { is: 'released' };
+  if (sight.state === 'stranger') return wrongMachine(sight.detail);
+  if (!answers(cluster, sight)) return noSignOfLife(sight);
+  if (node) return { is: 'present', node, kubeletDead: true };
+  return blocked('Somebody has deleted its Node while the machine still runs, so it cannot be drained');
+}

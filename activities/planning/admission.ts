@@ -1,0 +1,49 @@
+import { messageOf, Outage, Refusal } from '../../model/errors.js';
+import type { Finding } from '../../model/finding.js';
+import { NoSuchMachine } from '../../model/plan.js';
+import type { Policy } from '../../model/policy.js';
+import type { Abilities, AdmitReply, AdmitRequest, Hold, Member } from '../../model/protocol.js';
+import type { Cluster } from '../cluster.js';
+import { KubeError } from '../kubernetes/client.js';
+import { planForceRemoval, planOperation } from './plan.js';
+
+/** Warnings are kept in the operation's memo, which every listing carries. */
+const MOST_WARNINGS = 12;
+const MOST_NAMED = 10;
+const LONGEST_DETAIL = 1000;
+
+export interface Admissible {
+  members: Member[];
+  warnings: Finding[];
+  policy: Policy;
+  abilities: Abilities;
+}
+
+export async function planAdmission(
+  cluster: Cluster,
+  { request, forceRemove }: AdmitRequest,
+  holds: Hold[],
+  signal: AbortSignal,
+): Promise<Admissible | AdmitReply> {
+  try {
+    const { plan, members, policy } = await (forceRemove ? planForceRemoval : planOperation)(
+      cluster,
+      request,
+      holds,
+      signal,
+    );
+    if (plan.blockers.length > 0) return { outcome: 'blocked', blockers: plan.blockers };
+    const { driver, power } = cluster;
+    const warnings = plan.warnings.slice(0, MOST_WARNINGS).map(({ code, detail, machines }) => {
+      return { code, detail: detail.slice(0, LONGEST_DETAIL), machines: machines?.slice(0, MOST_NAMED) };
+    });
+    const abilities = { effect: driver.effect, reboots: Boolean(driver.reboot), power: Boolean(power) };
+    return { members, warnings, policy, abilities };
+  } catch (error) {
+    if (error instanceof NoSuchMachine) return { outcome: 'no-such-machine', detail: error.message };
+    if (error instanceof Outage || error instanceof KubeError || error instanceof Refusal) {
+      return { outcome: 'unavailable', detail: messageOf(error) };
+    }
+    throw error;
+  }
+}

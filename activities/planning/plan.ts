@@ -1,0 +1,170 @@
+import { Outage, Refusal } from '../../model/errors.js';
+import { isControlPlane, pin } from '../../model/node.js';
+import type { Plan } from '../../model/plan.js';
+import { namedIn } from '../../model/planning/choose.js';
+import { type Draft, draftPlan, inEtcdOrder, isChosenBySlipway, judgeQuorum } from '../../model/planning/draft.js';
+import { draftJoin } from '../../model/planning/join.js';
+import { Report } from '../../model/planning/report.js';
+import { Situation } from '../../model/planning/situation.js';
+import type { Policy } from '../../model/policy.js';
+import { resolvePolicy } from '../../model/policy-layers.js';
+import type { Hold, Member } from '../../model/protocol.js';
+import { memberOf } from '../../model/quorum.js';
+import type { OperationRequest } from '../../model/request.js';
+import { drains, type Kind } from '../../model/vocabulary.js';
+import type { Cluster } from '../cluster.js';
+import { nameOfController, pathOfController } from '../kubernetes/suspension.js';
+import type { MachineDriver } from '../machines/driver.js';
+import { takeSnapshot } from './snapshot.js';
+
+export interface Planned {
+  plan: Plan;
+  members: Member[];
+  policy: Policy;
+}
+
+/** What a request would do. It changes nothing, and is also the check before every operation. */
+export async function planOperation(
+  cluster: Cluster,
+  request: OperationRequest,
+  holds: Hold[],
+  signal: AbortSignal,
+): Promise<Planned> {
+  const { kind } = request;
+  const policy = resolvePolicy(kind, cluster.rules.policy, request.policy);
+  const situation = new Situation(await takeSnapshot(cluster, holds, signal), kind, policy);
+  const draft = kind === 'join' ? await joining(cluster, situation, request, signal) : draftPlan(situation, request);
+
+  if (kind === 'delete-cluster' && request.confirm !== cluster.name) {
+    draft.report.include(true, { code: 'unconfirmed', detail: `confirm must be ${JSON.stringify(cluster.name)}` });
+  }
+  if (isSupported(cluster, kind, draft) && draft.members.length > 0) {
+    await reportingRefusal(draft, async () => {
+      await askDriver(cluster, situation, request, draft, signal);
+      if (drains(kind)) await askEtcd(cluster, situation, draft, signal);
+    });
+  }
+  for (const controller of kind === 'join' ? [] : policy.suspend) {
+    if (await cluster.kube.find(pathOfController(controller), { signal })) continue;
+    draft.report.add(true, 'no-such-controller', '`suspend` names what does not exist', nameOfController(controller));
+  }
+  return finish(situation, draft);
+}
+
+/** A dead machine that no operation holds. Nothing is wiped or evicted, so only a hold and quorum can stand in the way. */
+export async function planForceRemoval(
+  cluster: Cluster,
+  request: OperationRequest,
+  holds: Hold[],
+  signal: AbortSignal,
+): Promise<Planned> {
+  const policy = resolvePolicy('scale-down', cluster.rules.policy);
+  const situation = new Situation(await takeSnapshot(cluster, holds, signal), 'scale-down', policy);
+  const byName = new Map(situation.snapshot.nodes.map((node) => [node.metadata.name, node]));
+  const nodes = namedIn(request.machines ?? [], byName, 'Node').map(({ item }) => item);
+  const draft: Draft = {
+    members: nodes.map((node) => ({ ...pin(node), down: true })),
+    machines: [],
+    report: new Report(),
+    estimate: '',
+  };
+  for (const node of nodes) {
+    const { name } = node.metadata;
+    const hold = situation.holdOn(node);
+    if (hold)
+      draft.report.add(true, 'busy', 'Another operation holds it', `${name} (${hold.kind} ${hold.operation})`, name);
+  }
+  if (isSupported(cluster, 'scale-down', draft))
+    await reportingRefusal(draft, () => askEtcd(cluster, situation, draft, signal));
+  return finish(situation, draft);
+}
+
+function finish({ kind, policy }: Situation, { machines, members, report, estimate }: Draft): Planned {
+  return { plan: { kind, machines, ...report.findings, estimate }, members, policy };
+}
+
+async function joining(
+  { records, kube }: Cluster,
+  situation: Situation,
+  request: OperationRequest,
+  signal: AbortSignal,
+): Promise<Draft> {
+  const [all, version] = await Promise.all([records.list(), kube.get<{ gitVersion: string }>('/version', { signal })]);
+  return draftJoin(situation, request, all, version.gitVersion);
+}
+
+function canDo(driver: MachineDriver, kind: Kind): boolean {
+  if (kind === 'join') return Boolean(driver.join);
+  if (kind === 'recycle') return Boolean(driver.effect === 'terminates' ? driver.replacements : driver.join);
+  return kind !== 'reboot' || Boolean(driver.reboot ?? (driver.effect === 'powers-off' && driver.join));
+}
+
+function isSupported({ driver, driverName }: Cluster, kind: Kind, { members, report }: Draft): boolean {
+  const unseen = driver.etcd ? [] : members.filter(({ controlPlane }) => controlPlane);
+  for (const { name } of unseen) {
+    report.add(
+      true,
+      'unsupported',
+      `The ${driverName} driver cannot see etcd, so it takes no control-plane machine`,
+      name,
+      name,
+    );
+  }
+  if (!canDo(driver, kind))
+    report.include(true, { code: 'unsupported', detail: `The ${driverName} driver cannot do a ${kind}` });
+  return canDo(driver, kind) && unseen.length === 0;
+}
+
+async function reportingRefusal({ report }: Draft, ask: () => Promise<void>): Promise<void> {
+  await ask().catch((error) => {
+    if (!(error instanceof Refusal)) throw error;
+    report.include(true, { code: 'credentials', detail: error.message });
+  });
+}
+
+async function askDriver(
+  { driver }: Cluster,
+  { kind, policy }: Situation,
+  request: OperationRequest,
+  draft: Draft,
+  signal: AbortSignal,
+): Promise<void> {
+  const { blockers, warnings } = await driver.check(kind, draft.members, {
+    signal,
+    kind,
+    chosenBySlipway: isChosenBySlipway(request),
+  });
+  // A machine that has to come back cannot do without being reached, whatever the policy allows.
+  const waivable = policy.allowUnproven && (kind === 'scale-down' || kind === 'delete-cluster');
+  for (const finding of blockers) {
+    const waived = waivable && finding.code === 'no-proof';
+    draft.report.include(!waived, finding);
+    const unproven = new Set(waived ? finding.machines : []);
+    for (const member of draft.members) if (unproven.has(member.name)) member.unproven = true;
+  }
+  for (const finding of warnings) draft.report.include(false, finding);
+}
+
+async function askEtcd({ driver }: Cluster, situation: Situation, draft: Draft, signal: AbortSignal): Promise<void> {
+  if (!driver.etcd || !draft.members.some(({ controlPlane }) => controlPlane)) return;
+  const peers = situation.snapshot.nodes.filter(isControlPlane);
+  const members = await driver.etcd.members(peers.map(pin), { signal }).catch((error) => {
+    if (!(error instanceof Outage)) throw error;
+    draft.report.include(true, {
+      code: 'quorum',
+      detail: `etcd's health cannot be read, so it may have no quorum: ${error.message}`,
+    });
+  });
+  if (!members) return;
+  draft.members = inEtcdOrder(draft.members, members);
+  // Those that another operation is taking out for good count as gone.
+  const leaving = peers
+    .filter((node) => situation.isLeaving(node))
+    .flatMap((node) => memberOf(pin(node), members) ?? []);
+  judgeQuorum(
+    situation,
+    draft.members,
+    members.filter((member) => !leaving.includes(member)),
+    draft.report,
+  );
+}

@@ -1,0 +1,36 @@
+import { lookup } from 'node:dns/promises';
+import type { Claim, DisruptionBudget, Lease, Node, Volume } from '../../model/kubernetes.js';
+import { isCurrent } from '../../model/node.js';
+import type { Snapshot } from '../../model/planning/situation.js';
+import type { Hold } from '../../model/protocol.js';
+import type { Cluster } from '../cluster.js';
+import { pathOf } from '../kubernetes/paths.js';
+import { slimNode } from '../kubernetes/slim.js';
+
+/** Pods are by far the most, and come from the cache. What decides which machines go, and whether they may, is read live. */
+export async function takeSnapshot({ kube, cache }: Cluster, holds: Hold[], signal: AbortSignal): Promise<Snapshot> {
+  const host = kube.server.hostname.replace(/^\[|\]$/g, '');
+  const [nodes, leases, volumes, claims, budgets, addresses] = await Promise.all([
+    kube.list<Node>(pathOf('nodes'), { signal }, slimNode),
+    kube
+      .list<Lease>(pathOf('leases', { namespace: 'kube-node-lease' }), { signal })
+      .then(({ items }) => ({ items, at: Date.now() })),
+    kube.list<Volume>(pathOf('persistentvolumes'), { signal }),
+    kube.list<Claim>(pathOf('persistentvolumeclaims'), { signal }),
+    kube.list<DisruptionBudget>(pathOf('poddisruptionbudgets'), { signal }),
+    lookup(host, { all: true }).catch(() => []),
+    cache.ready(),
+  ]);
+  return {
+    ...cache.layout(),
+    nodes: nodes.items,
+    volumes: volumes.items,
+    claims: claims.items,
+    budgets: budgets.items,
+    holds,
+    // A name with several addresses outlives any one of them.
+    server: [host, ...(addresses.length === 1 ? addresses.map(({ address }) => address) : [])],
+    lapsed: new Set(leases.items.filter((lease) => !isCurrent(lease, leases.at)).map(({ metadata }) => metadata.name)),
+    now: Date.now(),
+  };
+}

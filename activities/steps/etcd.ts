@@ -1,0 +1,112 @@
+import { messageOf, Outage, Refusal } from '../../model/errors.js';
+import { listSome } from '../../model/finding.js';
+import { DONE, type Verdict, waiting } from '../../model/look.js';
+import type { EtcdMember, Machine } from '../../model/machine.js';
+import { isControlPlane, pin } from '../../model/node.js';
+import { memberOf, quorumRisk, votersOf } from '../../model/quorum.js';
+import { wrongMachine } from '../life.js';
+import type { Etcd } from '../machines/driver.js';
+import { callOf, type Visit } from '../visit.js';
+
+interface EtcdView {
+  etcd: Etcd;
+  members: EtcdMember[];
+  /** The machine's own member, while it has one. */
+  own?: EtcdMember;
+  peers: Machine[];
+}
+
+export async function readEtcd(visit: Visit): Promise<EtcdView> {
+  const { cluster, machine, facts } = visit;
+  const { etcd } = cluster.driver;
+  if (!etcd) throw new Refusal(`The ${cluster.driverName} driver cannot see etcd`);
+  const nodes = (await cluster.cache.nodes.ready()).all();
+  const peers = nodes
+    .filter(isControlPlane)
+    .map(pin)
+    .filter(({ systemUuid }) => systemUuid !== machine.systemUuid);
+  const members = await etcd.members([...peers, machine], callOf(visit));
+  const own = facts.memberId ? members.find(({ id }) => id === facts.memberId) : memberOf(machine, members);
+  return { etcd, members, own, peers };
+}
+
+function riskIn({ members, own }: EtcdView, { operation, force }: Visit): Verdict | undefined {
+  const fate = operation.kind === 'reboot' && !force ? 'stops' : 'removed';
+  const risk = own && quorumRisk(members, own, fate);
+  return risk ? waiting(`quorum: ${risk}`, { urgent: true }) : undefined;
+}
+
+/** Judged on etcd's health at this moment. */
+export async function quorumObstacle(visit: Visit): Promise<Verdict | undefined> {
+  return riskIn(await readEtcd(visit), visit);
+}
+
+/** Notes which member is the machine's, since its name and address may be another's later. */
+export async function pinMember(visit: Visit): Promise<Verdict | undefined> {
+  const view = await readEtcd(visit);
+  const risk = riskIn(view, visit);
+  if (risk) return risk;
+  visit.facts.memberId = view.own?.id;
+  // One that has left already, in an earlier attempt, is still to come back.
+  visit.facts.voters = votersOf(view.members).length + (view.own && !view.own.learner ? 0 : 1);
+  return undefined;
+}
+
+/** Hands over leadership and, unless it only reboots, leaves. It is done when the member list says so. */
+export async function leaveEtcd(visit: Visit): Promise<Verdict> {
+  const { cluster, machine, operation } = visit;
+  const view = await readEtcd(visit);
+  const { etcd, own } = view;
+  if (!own) return DONE;
+  const risk = riskIn(view, visit);
+  if (risk) return risk;
+
+  const sight = await cluster.driver.observe(machine, callOf(visit));
+  if (sight.state === 'stranger') return wrongMachine(sight.detail);
+  if (own.leader && etcd.handOver) {
+    await etcd.handOver(machine, callOf(visit));
+    return waiting(`Waiting for ${own.name} to hand over etcd's leadership`);
+  }
+  if (operation.kind === 'reboot' || !etcd.leave) return DONE;
+
+  try {
+    if (sight.state !== 'running') throw new Outage('it does not answer');
+    await etcd.leave(machine, callOf(visit));
+  } catch (error) {
+    if (!(error instanceof Outage || error instanceof Refusal)) throw error;
+    visit.notes.push(`It did not leave etcd by itself (${messageOf(error)}), so a peer removes its member ${own.id}`);
+    return removeMember(visit);
+  }
+  return waiting(`Waiting for the member ${own.id} to be off etcd's list`);
+}
+
+/** Through a peer that survives. It is done when the member list says so. */
+export async function removeMember(visit: Visit): Promise<Verdict> {
+  const view = await readEtcd(visit);
+  const { etcd, members, own, peers } = view;
+  if (!own || !etcd.remove) return DONE;
+  const risk = riskIn(view, visit);
+  if (risk) return risk;
+
+  const survivor = peers.find((peer) => {
+    const member = memberOf(peer, members);
+    return member?.healthy && !member.learner && member.id !== own.id;
+  });
+  if (!survivor) return waiting(`quorum: no healthy peer can remove the member ${own.id}`, { urgent: true });
+  await etcd.remove(own.id, survivor, callOf(visit));
+  return waiting(`Waiting for the member ${own.id} to be off etcd's list`);
+}
+
+/** The next control-plane machine may start only once this one votes again. */
+export async function awaitVoter(visit: Visit): Promise<Verdict | undefined> {
+  const { members } = await readEtcd(visit);
+  const own = memberOf(visit.machine, members);
+  const voters = votersOf(members);
+  const wanted = visit.facts.voters ?? 0;
+  if (!own) return waiting('Waiting for it to join etcd');
+  if (own.learner)
+    return waiting(`Waiting for its etcd member ${own.id} to be promoted: it is still a learner`, { urgent: true });
+  if (!own.healthy) return waiting(`Waiting for its etcd member ${own.id} to be healthy`);
+  if (voters.length >= wanted) return undefined;
+  return waiting(`Waiting for etcd to have ${wanted} voters again; it has ${listSome(voters.map(({ name }) => name))}`);
+}

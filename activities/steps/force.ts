@@ -1,0 +1,170 @@
+import { messageOf, Outage, Refusal } from '../../model/errors.js';
+import { listSome } from '../../model/finding.js';
+import type { Node } from '../../model/kubernetes.js';
+import { DONE, type Verdict, waiting } from '../../model/look.js';
+import { isPlaceholderUuid } from '../../model/machine.js';
+import { marking } from '../../model/marks.js';
+import { holdOn, silentSince } from '../../model/node.js';
+import { claimsOf, stays } from '../../model/pod.js';
+import { awaitingDetach } from '../../model/reasons.js';
+import { silentNodes, suspectNetwork } from '../../model/silence.js';
+import { describeOperation, postEvent } from '../kubernetes/events.js';
+import { deleteNode, nodeNamed, ownNode, updateNode } from '../kubernetes/nodes.js';
+import { pathOf } from '../kubernetes/paths.js';
+import { hasStopped, signOfLife } from '../life.js';
+import { callOf, commandOf, type Visit } from '../visit.js';
+import { quorumObstacle } from './etcd.js';
+import { ASK_AGAIN_AFTER } from './reset.js';
+import { recordOf } from './seal.js';
+import { graceFor, localDataOn, podsToMove, stillAttached } from './shared.js';
+
+type Fence = { is: 'off' } | { is: 'on' | 'unknown'; why: string };
+
+/** Asks for the power to be cut, by BMC or else by the driver, and says how it stands. */
+async function tryFence(visit: Visit): Promise<Fence> {
+  const { cluster, machine, facts, signal } = visit;
+  const { power, driver } = cluster;
+  const due = Date.now() - (facts.fenceAskedAt ?? 0) >= ASK_AGAIN_AFTER;
+  try {
+    const state = power ? await power.read(machine, signal) : undefined;
+    if (state === 'off' || (!power && hasStopped(await driver.observe(machine, callOf(visit))))) return { is: 'off' };
+    if (!power && !driver.powerOff)
+      return { is: 'unknown', why: 'there is no way to fence it, since the cluster has no `power` block' };
+    // Once it is known to be on, only seeing it off will do.
+    if (power) facts.seenOn = true;
+    if (!due || state === 'changing') return { is: 'on', why: facts.fenceAnswer ?? 'it was asked to power off' };
+
+    facts.fenceAskedAt = Date.now();
+    const answer = power
+      ? await power.set(machine, 'off', signal)
+      : await driver.powerOff?.(machine, commandOf(visit, 'power-off'));
+    facts.seenOn = true;
+    facts.fenceAnswer = answer?.rejected && `its BMC rejects the power-off: ${answer.rejected}`;
+    return { is: 'on', why: facts.fenceAnswer ?? 'it was asked to power off' };
+  } catch (error) {
+    if (!(error instanceof Outage || error instanceof Refusal)) throw error;
+    return { is: facts.seenOn ? 'on' : 'unknown', why: messageOf(error) };
+  }
+}
+
+/** A fence that cannot be tried does not stop an operator's order. A machine that stays on does. */
+export async function fence(visit: Visit): Promise<Verdict> {
+  const { cluster, machine, operation, facts, force, signal } = visit;
+  const risk = machine.controlPlane && operation.kind !== 'delete-cluster' && (await quorumObstacle(visit));
+  if (risk) return risk;
+  if (force?.unattended) return DONE;
+  const life = !force?.evenIfAlive && (await signOfLife(cluster, machine, signal, operation.kind));
+  if (life) return { is: 'undone', reason: life };
+
+  const state = await tryFence(visit);
+  facts.fenced = state.is === 'off';
+  if (state.is === 'on' && !force?.vouched) {
+    const advice = 'Cut its power, or vouch for it by sending forceRemove again with {"evenIfAlive": true}';
+    return waiting(`Its power is still on (${state.why}), so its pods and volumes are not freed. ${advice}`, {
+      urgent: true,
+    });
+  }
+  visit.notes.push(
+    state.is === 'off' ? 'It is confirmed off' : `It goes on unfenced, on the operator's word: ${state.why}`,
+  );
+  return DONE;
+}
+
+/** For `onFailedHardware: force-remove`. Resolves with why the machine may not be forced yet, or with nothing once it is off. */
+export async function fenceUnattended(
+  visit: Visit,
+  parkedSince: number,
+  breaker: string | undefined,
+): Promise<string | undefined> {
+  const { cluster, machine, operation, facts, signal } = visit;
+  if (breaker) return breaker;
+  if (operation.kind !== 'delete-cluster') {
+    const { nodes, pods } = await cluster.cache.ready();
+    const node = await ownNode(visit);
+    const obstacle =
+      suspectNetwork(silentNodes(nodes.all()), nodes.size) ?? (node && dataObstacle(visit, node, parkedSince));
+    if (obstacle) return obstacle;
+    const risk = machine.controlPlane && (await quorumObstacle(visit));
+    if (risk && 'reason' in risk) return risk.reason;
+    const drained =
+      facts.sealedAt !== undefined && podsToMove(cluster, node, pods.by('node', machine.name)).length === 0;
+    const life = drained ? undefined : await signOfLife(cluster, machine, signal, operation.kind);
+    if (life) return life;
+  }
+  let state = await tryFence(visit);
+  if (state.is === 'on') state = await tryFence(visit);
+  facts.fenced = state.is === 'off';
+  if (state.is === 'off') return undefined;
+  return state.is === 'on' ? `its power is not off yet (${state.why})` : `it cannot be fenced: ${state.why}`;
+}
+
+function dataObstacle(visit: Visit, node: Node, parkedSince: number): string | undefined {
+  const { cluster, operation } = visit;
+  const hold = holdOn(node);
+  if (hold !== undefined) return `its Node is held by ${hold}`;
+  const pods = cluster.cache.pods.by('node', node.metadata.name);
+  const data = localDataOn(visit, node, pods);
+  // The later of the two, and rounded, so that the grace is never cut short and its end stays the same from look to look.
+  const since = Math.ceil(Math.max(silentSince(node) ?? 0, parkedSince) / 1000) * 1000;
+  for (const { what, claim } of data) {
+    const namespace = claim?.split('/')[0] ?? '';
+    const users = cluster.cache.pods
+      .all()
+      .filter((pod) => claim && pod.metadata.namespace === namespace && claimsOf(pod).includes(claim));
+    const until =
+      since + Math.max(...(users.length > 0 ? users : [undefined]).map((pod) => graceFor(visit, namespace, pod).ms));
+    if (until > Date.now()) return `it holds ${what}, whose grace lasts until ${new Date(until).toISOString()}`;
+  }
+  const destroys = !cluster.power && cluster.driver.effect === 'terminates' && !operation.policy.allowDataLoss;
+  return destroys && data.length > 0 ? `the fence would destroy ${listSome(data.map(({ what }) => what))}` : undefined;
+}
+
+/** Only for a machine that has stopped, or that an operator vouches for. */
+export async function freeWorkloads(visit: Visit): Promise<Verdict> {
+  const { cluster, machine, operation, facts, signal } = visit;
+  await cluster.cache.ready();
+  const seen = await nodeNamed(visit, 'cache');
+  // The pods under that name are now another machine's.
+  if (seen && seen.metadata.uid !== machine.nodeUid) return DONE;
+
+  const marks = { cordoned: true, outOfService: true, sealed: true };
+  if (seen) await updateNode(cluster, seen, (node) => marking(node, operation.id, marks), signal);
+  const pods = (
+    facts.freed ? cluster.cache.pods.by('node', machine.name) : await cluster.live.podsOn(machine.name)
+  ).filter((pod) => !stays(pod) && pod.metadata.deletionGracePeriodSeconds !== 0);
+  const now = { gracePeriodSeconds: 0, signal };
+  await Promise.all(pods.map(({ metadata }) => cluster.kube.delete(pathOf('pods', metadata), metadata.uid, now)));
+  facts.freed = true;
+
+  const volumes = stillAttached(visit);
+  return volumes.length === 0 ? DONE : waiting(awaitingDetach(volumes));
+}
+
+/** The record comes first, so that a machine that boots again at any later moment is known for what it is. */
+export async function forceWorkloadsOff(visit: Visit): Promise<Verdict> {
+  const { cluster, machine, facts } = visit;
+  if (!facts.freed && !isPlaceholderUuid(machine.systemUuid)) {
+    const [node, earlier] = await Promise.all([ownNode(visit), cluster.records.find(machine.systemUuid)]);
+    const record = recordOf(visit, 'force-removed', node);
+    const kept = node ? {} : earlier && { labels: earlier.labels, taints: earlier.taints };
+    await cluster.records.write({ ...record, ...kept, fenced: facts.fenced });
+  }
+  return freeWorkloads(visit);
+}
+
+export async function expel(visit: Visit): Promise<Verdict> {
+  const { cluster, machine, operation, force } = visit;
+  const deletesCluster = operation.kind === 'delete-cluster';
+  const saved = deletesCluster || !cluster.driver.forget ? undefined : await cluster.records.saved(machine.systemUuid);
+  await cluster.driver.forget?.(machine, commandOf(visit, 'forget', saved));
+  if (deletesCluster) return DONE;
+  await deleteNode(visit);
+  postEvent(
+    cluster,
+    machine,
+    'Warning',
+    'ForceRemoved',
+    `Force-removed by ${force?.by}, in ${describeOperation(operation)}`,
+  );
+  return DONE;
+}

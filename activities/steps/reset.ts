@@ -1,0 +1,130 @@
+import { SECOND } from '../../model/duration.js';
+import { blocked, DONE, type Verdict, waiting } from '../../model/look.js';
+import type { Sight } from '../../model/machine.js';
+import { awaitingProof, rebootsInPlace } from '../../model/reasons.js';
+import { deleteNode, pinnedNode } from '../kubernetes/nodes.js';
+import { hasCurrentLease, wrongMachine } from '../life.js';
+import { callOf, commandOf, type Visit } from '../visit.js';
+import { quorumObstacle } from './etcd.js';
+import { lastCheck } from './seal.js';
+
+/** A call that was accepted may still have been dropped. By now the machine would show that it has begun. */
+export const ASK_AGAIN_AFTER = 5 * SECOND;
+/** The seal's live reads serve for a call that follows them this closely. */
+const SEAL_HOLDS_FOR = 10 * SECOND;
+
+/** Sends the reset or reboot while the machine still runs on the recorded boot, and waits for proof. */
+export async function reset(visit: Visit): Promise<Verdict> {
+  const { cluster, machine, operation, facts } = visit;
+  const sight = await cluster.driver.observe(machine, callOf(visit));
+  const awaited = awaitingProof(operation);
+  const reboots = rebootsInPlace(operation);
+  facts.queued = sight.state === 'queued' || undefined;
+
+  switch (sight.state) {
+    case 'released':
+      if (reboots) return { is: 'stuck', phase: 'failed-hardware', reason: 'It has come up without its config' };
+      facts.fenced = true;
+      return DONE;
+    case 'running':
+      if (!(await isOnNewBoot(visit, sight))) return ask(visit);
+      if (reboots) return DONE;
+      return {
+        is: 'stuck',
+        phase: 'failed-hardware',
+        reason:
+          'It came back unwiped: it runs its old system on a new boot, and stays cordoned. Send retry to reset it again',
+      };
+    case 'busy':
+      return waiting(`${awaited}: ${sight.detail}`, { asExpected: true });
+    case 'queued':
+      return queued(visit, sight.detail);
+    case 'stranger':
+      // Once its address is given up, another machine may be handed it. That says nothing of this one.
+      return facts.accepted ? waiting(`${awaited}: ${sight.detail}`, { urgent: true }) : wrongMachine(sight.detail);
+    default:
+      return silent(visit, sight);
+  }
+}
+
+async function isOnNewBoot(visit: Visit, sight: Sight & { state: 'running' }): Promise<boolean> {
+  const { facts, operation } = visit;
+  if (sight.bootId !== undefined && facts.bootId !== undefined) return sight.bootId !== facts.bootId;
+  if (operation.kind === 'delete-cluster' || !facts.nodeBootId) return false;
+  const bootId = (await pinnedNode(visit))?.status?.nodeInfo?.bootID;
+  return bootId !== undefined && bootId !== facts.nodeBootId;
+}
+
+async function ask(visit: Visit): Promise<Verdict> {
+  const { cluster, machine, operation, facts, parked } = visit;
+  if (facts.takenBack) return blocked('Its manager did not begin in time, so the release was taken back. Send retry');
+  const ignored = waiting(`${awaitingProof(operation)}: it was asked, and still runs on the same boot`);
+  const reboots = rebootsInPlace(operation);
+  if (facts.askedAt !== undefined) {
+    if (Date.now() - facts.askedAt < ASK_AGAIN_AFTER)
+      return { ...ignored, asExpected: Date.now() - (facts.sealedAt ?? 0) < ASK_AGAIN_AFTER };
+    // One that ignored every call until its timeout is not wiped by surprise weeks later.
+    if (parked && facts.accepted && !facts.wentSilent) return ignored;
+    // Without a boot id from the driver, a quick reboot looks like none until the kubelet reports.
+    if (reboots && facts.bootId === undefined && facts.accepted) return ignored;
+  }
+  const obstacle = await checkBeforeCall(visit);
+  if (obstacle) return obstacle;
+
+  // Controllers hear first, where the machine will not be there to be asked about.
+  if (cluster.driver.effect === 'terminates' && !reboots && operation.kind !== 'delete-cluster')
+    await deleteNode(visit);
+  facts.askedAt = Date.now();
+  facts.wentSilent = undefined;
+  if (reboots) await cluster.driver.reboot?.(machine, commandOf(visit, 'reboot'));
+  else await cluster.driver.release(machine, commandOf(visit, 'release'));
+  facts.askedAt = Date.now();
+  facts.accepted = true;
+  return waiting(awaitingProof(operation), { asExpected: true });
+}
+
+async function checkBeforeCall(visit: Visit): Promise<Verdict | undefined> {
+  const { cluster, machine, operation, facts } = visit;
+  if (operation.kind === 'delete-cluster') return undefined;
+  const risk = machine.controlPlane && (await quorumObstacle(visit));
+  if (risk) return risk;
+  if (Date.now() - (facts.sealedAt ?? 0) < SEAL_HOLDS_FOR && facts.askedAt === undefined) {
+    await pinnedNode(visit);
+    return undefined;
+  }
+  await cluster.cache.ready();
+  const [node, pods] = await Promise.all([pinnedNode(visit, 'live'), cluster.live.podsOn(machine.name)]);
+  const verdict = await lastCheck(visit, node, pods);
+  return verdict?.is === 'undone'
+    ? blocked(`${verdict.reason}, so it gets no reset. Send retry to drain it again`)
+    : verdict;
+}
+
+/** A control-plane machine must not be removed by its manager at some later time, when nobody has judged quorum. */
+async function queued(visit: Visit, detail: string): Promise<Verdict> {
+  const { machine, parked, facts, operation } = visit;
+  if (parked && machine.controlPlane && operation.kind !== 'delete-cluster' && (await takeBack(visit))) {
+    Object.assign(facts, { takenBack: true, queued: undefined });
+    return blocked(`Its manager did not begin in time, so the release was taken back. Send retry. ${detail}`);
+  }
+  return waiting(`Waiting for its manager: ${detail}`, { clock: 'queued' });
+}
+
+export async function takeBack(visit: Visit): Promise<boolean> {
+  const { cluster, machine } = visit;
+  if (!cluster.driver.withdraw) return false;
+  return cluster.driver.withdraw(
+    machine,
+    commandOf(visit, 'withdraw', await cluster.records.saved(machine.systemUuid)),
+  );
+}
+
+async function silent(visit: Visit, sight: Sight): Promise<Verdict> {
+  const { cluster, machine, operation, facts, signal } = visit;
+  facts.wentSilent = true;
+  if (machine.unproven && facts.accepted) {
+    if (operation.kind === 'delete-cluster' || !(await hasCurrentLease(cluster, machine, signal))) return DONE;
+  }
+  const detail = 'detail' in sight ? sight.detail : 'its power is off';
+  return waiting(`${awaitingProof(operation)}: ${detail}`, { asExpected: true });
+}

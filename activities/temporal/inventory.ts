@@ -1,0 +1,174 @@
+/** What the workflows ask of Temporal itself, to carry on when one of them has been terminated. */
+import {
+  type Client,
+  type WorkflowExecutionDescription,
+  type WorkflowExecutionInfo,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
+import pLimit from 'p-limit';
+import {
+  type Abandoned,
+  INTERNAL,
+  type MachineStanding,
+  type OperationStanding,
+  type Recovered,
+} from '../../model/admission/messages.js';
+import {
+  ATTRIBUTES,
+  admissionId,
+  type Board,
+  type MachineResult,
+  type MachineStatus,
+  machineId,
+  machineNameIn,
+  type OperationStatus,
+  operationId,
+  STATUS_MEMO,
+  WORKFLOWS,
+} from '../../model/protocol.js';
+import { resultWithout, WORKFLOW_ENDED } from '../../model/results.js';
+import { FINAL_PHASES, isFinal } from '../../model/vocabulary.js';
+
+type Execution = Omit<WorkflowExecutionInfo, 'raw'>;
+
+const CUT_SHORT = `ExecutionStatus IN ("Terminated", "Failed", "TimedOut", "Canceled")`;
+const limit = pLimit(20);
+
+const isRunning = (info: Execution | undefined): boolean => info?.status.name === 'RUNNING';
+const operationOf = (info: Execution): string =>
+  String(info.typedSearchAttributes.get({ name: ATTRIBUTES.operation, type: 'KEYWORD' }));
+const statusOf = <Status>(info: Execution | undefined): Status | undefined =>
+  info?.memo?.[STATUS_MEMO] as Status | undefined;
+
+export class Inventory {
+  constructor(
+    private readonly client: Client,
+    private readonly taskQueue: string,
+  ) {}
+
+  async signalAdmission(cluster: string, signal: string, message: unknown): Promise<void> {
+    await this.client.workflow.signalWithStart(WORKFLOWS.admission, {
+      workflowId: admissionId(cluster),
+      taskQueue: this.taskQueue,
+      args: [{ cluster }],
+      signal,
+      signalArgs: [message],
+      typedSearchAttributes: [{ key: { name: ATTRIBUTES.cluster, type: 'KEYWORD' }, value: cluster }],
+    });
+  }
+
+  async board(cluster: string): Promise<Board | undefined> {
+    const admission = await this.#describe(admissionId(cluster));
+    return isRunning(admission) ? (statusOf<Board>(admission) ?? {}) : undefined;
+  }
+
+  /** The listing lags, so the board that admission last posted is read too. */
+  async openOperations(cluster: string): Promise<string[]> {
+    const inCluster = `${ATTRIBUTES.cluster} = "${cluster}"`;
+    const open = await this.#list(
+      `${inCluster} AND ${ATTRIBUTES.operation} IS NOT NULL AND ExecutionStatus = "Running"`,
+    );
+    const ended = await this.#list(`WorkflowId = "${admissionId(cluster)}" AND ${CUT_SHORT}`);
+    const last = ended.sort((a, b) => Number(b.closeTime) - Number(a.closeTime))[0];
+    return [...new Set([...Object.keys(statusOf<Board>(last) ?? {}), ...open.map(operationOf)])];
+  }
+
+  async recover(cluster: string, id: string): Promise<Recovered | null> {
+    const parent = await this.#describe(operationId(id));
+    if (parent?.status.name === 'COMPLETED') return null;
+    const own = isRunning(parent)
+      ? await this.client.workflow.getHandle(operationId(id)).query<OperationStanding>(INTERNAL.standing)
+      : undefined;
+    const listed = own
+      ? []
+      : await this.#list(
+          `${ATTRIBUTES.operation} = "${id}" AND WorkflowType = "${WORKFLOWS.machine}" AND ExecutionStatus = "Running"`,
+        );
+    const names = own?.open ?? listed.map(({ workflowId }) => machineNameIn(workflowId));
+    const standings = await Promise.all(names.map((name) => this.#standingOf(cluster, name, id)));
+    const machines = standings.flatMap((standing) => standing ?? []);
+    const seated = machines.map(({ seated, report }) => ({ seated, report }));
+
+    if (own) {
+      const { open: _open, ...rest } = own;
+      const open = new Set(names);
+      return { ...rest, unstarted: own.unstarted.filter(({ name }) => !open.has(name)), machines: seated };
+    }
+    const operation = machines[0]?.operation ?? (parent && (await this.#operationIn(parent)));
+    if (!operation) return null;
+    const { paused = false, cancelled = false, tripped } = statusOf<OperationStatus>(parent) ?? {};
+    const report = { id, launched: true, paused, cancelled };
+    return { operation, report, tripped, done: 0, spared: true, unstarted: [], machines: seated };
+  }
+
+  /** `unconfirmed` are the machines of an operation that has not said that all of them have a workflow. */
+  async findAbandoned(cluster: string, accounts: { id: string; unconfirmed?: string[] }[]): Promise<Abandoned> {
+    const abandoned: Abandoned = { machines: [], operations: [] };
+    for (const { id, unconfirmed } of accounts) {
+      for (const { workflowId, type } of await this.#list(`${ATTRIBUTES.operation} = "${id}" AND ${CUT_SHORT}`)) {
+        // A reset in the Web UI terminates one run and starts another.
+        if (await this.#runsFor(workflowId, id)) continue;
+        if (type === WORKFLOWS.machine) abandoned.machines.push({ name: machineNameIn(workflowId), operation: id });
+        if (type !== WORKFLOWS.operation || !unconfirmed) continue;
+        const running = await Promise.all(unconfirmed.map((name) => this.#runsFor(machineId(cluster, name), id)));
+        abandoned.operations.push({ id, open: unconfirmed.filter((_, index) => running[index]) });
+      }
+    }
+    return abandoned;
+  }
+
+  /** The results of those of `open` that have ended, and whether admission knows of the operation. */
+  async reviewOperation(
+    cluster: string,
+    id: string,
+    open: string[],
+  ): Promise<{ results: MachineResult[]; held: boolean }> {
+    const wanted = new Set(open);
+    const closed = `WorkflowType = "${WORKFLOWS.machine}" AND ExecutionStatus != "Running" AND ExecutionStatus != "ContinuedAsNew"`;
+    const ended = wanted.size === 0 ? [] : await this.#list(`${ATTRIBUTES.operation} = "${id}" AND ${closed}`);
+    const results = new Map<string, MachineResult>();
+    for (const info of ended) {
+      const name = machineNameIn(info.workflowId);
+      const status = statusOf<MachineStatus>(info);
+      if (!wanted.has(name)) continue;
+      if (status && isFinal(status.phase)) results.set(name, { ...status, phase: status.phase, name });
+      else if (!results.has(name) && !(await this.#runsFor(info.workflowId, id))) {
+        results.set(name, resultWithout(name, WORKFLOW_ENDED, Number(info.closeTime)));
+      }
+    }
+    return { results: [...results.values()], held: id in ((await this.board(cluster)) ?? {}) };
+  }
+
+  async #standingOf(cluster: string, name: string, id: string): Promise<MachineStanding | undefined> {
+    if (!(await this.#runsFor(machineId(cluster, name), id))) return undefined;
+    const standing = await limit(() =>
+      this.client.workflow.getHandle(machineId(cluster, name)).query<MachineStanding>(INTERNAL.standing),
+    );
+    const ended = FINAL_PHASES.some((phase) => phase === standing.report.state);
+    return ended || standing.report.operation !== id ? undefined : standing;
+  }
+
+  /** A terminated workflow still answers queries, from its history. */
+  async #operationIn({ workflowId }: Execution): Promise<OperationStanding['operation'] | undefined> {
+    const standing = this.client.workflow.getHandle(workflowId).query<OperationStanding>(INTERNAL.standing);
+    return standing.then(({ operation }) => operation).catch(() => undefined);
+  }
+
+  async #runsFor(workflowId: string, id: string): Promise<boolean> {
+    const info = await this.#describe(workflowId);
+    return info !== undefined && isRunning(info) && operationOf(info) === id;
+  }
+
+  #describe(workflowId: string): Promise<WorkflowExecutionDescription | undefined> {
+    return limit(() => this.client.workflow.getHandle(workflowId).describe()).catch((error) => {
+      if (!(error instanceof WorkflowNotFoundError)) throw error;
+      return undefined;
+    });
+  }
+
+  async #list(query: string): Promise<WorkflowExecutionInfo[]> {
+    const found: WorkflowExecutionInfo[] = [];
+    for await (const info of this.client.workflow.list({ query, pageSize: 1000 })) found.push(info);
+    return found;
+  }
+}

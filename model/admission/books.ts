@@ -1,0 +1,167 @@
+import { amountOf } from '../amount.js';
+import type { Labels } from '../kubernetes.js';
+import type { Controller } from '../policy.js';
+import type { Member, Operation } from '../protocol.js';
+import type { FinalPhase, Kind, ParkedPhase } from '../vocabulary.js';
+
+/** Where a machine stands, as it tells admission. */
+export interface Standing {
+  state: 'waiting' | 'moving' | ParkedPhase | FinalPhase;
+  /** Counts its requests for a slot, so that a late grant is not taken for the answer to a newer one. */
+  ticket: number;
+  /** It has had a slot before. */
+  started?: boolean;
+  /** It is being force-removed, and waits for nothing but the control plane's turn. */
+  forced?: boolean;
+  /** It is past the point of no return. */
+  committed?: boolean;
+  /** It was retried after its operation was cancelled. */
+  insists?: boolean;
+}
+
+export interface Report extends Standing {
+  name: string;
+  operation: string;
+}
+
+export interface Grant {
+  operation: string;
+  ticket: number;
+  /** Other machines have moved, or time has passed, since the plan. */
+  late: boolean;
+}
+
+export type Seated = Pick<Member, 'name' | 'nodeUid' | 'controlPlane' | 'down' | 'last'>;
+
+export function seated({ name, nodeUid, controlPlane, down, last }: Seated): Seated {
+  return { name, nodeUid, controlPlane, down, last };
+}
+
+/** One machine that an operation holds. */
+export interface Seat extends Report, Seated {
+  /** Its values of the labels that budgets are counted by. */
+  labels?: Labels;
+  /** It was parked at the last `resume`, so it no longer counts against the breaker. */
+  excused?: boolean;
+}
+
+/** Where an operation stands, as it tells admission. */
+export interface OperationReport {
+  id: string;
+  /** Every machine has its workflow. */
+  launched: boolean;
+  paused: boolean;
+  cancelled: boolean;
+  /** This report is for a `resume`. */
+  resumed?: boolean;
+  /** Machines that ended without being able to say so. */
+  lost?: string[];
+}
+
+export interface Account extends Omit<OperationReport, 'resumed' | 'lost'> {
+  kind: Kind;
+  startedAt: number;
+  maxParallel: number;
+  maxFailures: number;
+  canary: number;
+  suspend: Controller[];
+
+  done: number;
+  /** Some machine was let go of, and is still there. */
+  spared?: boolean;
+  /** The first three healthy machines to start. */
+  first: string[];
+  granted: boolean;
+  tripped?: string;
+  resumedAt?: number;
+
+  marked: boolean;
+  /** `unknown` while a change may be half made. */
+  controllers: 'running' | 'suspended' | 'unknown';
+  /** The controllers whose pods its machines had, while `suspend` needs to know. */
+  displaced?: string[];
+  /** A mark of its may be on a Node that it no longer holds. */
+  untidy: boolean;
+}
+
+export interface Books {
+  /** By Node name, in the order in which they may start. */
+  seats: Map<string, Seat>;
+  accounts: Map<string, Account>;
+}
+
+export const isParkedSeat = ({ state }: Standing): boolean => state === 'failed-hardware' || state === 'blocked';
+
+export function seatsOf(books: Books, operation: string): Seat[] {
+  return [...books.seats.values()].filter((seat) => seat.operation === operation);
+}
+
+export function openAccount(books: Books, operation: Operation, members: readonly Seated[]): Account {
+  const { id, kind, size, startedAt, policy, forceRemove } = operation;
+  const account: Account = {
+    id,
+    kind,
+    startedAt,
+    maxParallel: Math.max(1, amountOf(policy.maxParallel, size)),
+    maxFailures: Math.max(1, amountOf(policy.maxFailures, size)),
+    canary: amountOf(policy.canary, size),
+    suspend: forceRemove || kind === 'join' ? [] : policy.suspend,
+    launched: false,
+    paused: false,
+    cancelled: false,
+    done: 0,
+    first: [],
+    granted: false,
+    marked: Boolean(forceRemove) || kind === 'join',
+    controllers: 'running',
+    untidy: false,
+  };
+  books.accounts.set(id, account);
+  for (const member of members) {
+    const forced = forceRemove && true;
+    books.seats.set(member.name, { ...seated(member), operation: id, state: 'waiting', ticket: 0, forced });
+  }
+  return account;
+}
+
+/** Returns true where the machine asks again for a slot that it was given, so that the grant should be repeated. */
+export function enterReport(books: Books, report: Report): boolean {
+  const seat = books.seats.get(report.name);
+  const account = books.accounts.get(report.operation);
+  if (!account || seat?.operation !== report.operation || report.ticket < seat.ticket) return false;
+  if (report.state === 'waiting' && report.ticket === seat.ticket && seat.state === 'moving') return true;
+
+  const { state, ticket, forced, committed, insists } = report;
+  if (state === 'done' || state === 'force-removed' || state === 'cancelled') {
+    books.seats.delete(report.name);
+    if (state === 'done') account.done += 1;
+    if (state === 'cancelled') account.spared = true;
+    // Marking works from a list of its own, so it may cordon this machine after it has let go.
+    if (!account.marked) account.untidy = true;
+    return false;
+  }
+  Object.assign(seat, { state, ticket, forced, committed, insists, started: seat.started || report.started });
+  seat.excused &&= isParkedSeat(seat);
+  return false;
+}
+
+export function enterOperationReport(books: Books, report: OperationReport, now: number): void {
+  const account = books.accounts.get(report.id);
+  if (!account) return;
+  const { launched, paused, cancelled } = report;
+  Object.assign(account, { launched, paused, cancelled });
+  for (const name of report.lost ?? []) loseSeat(books, name, report.id);
+  if (!report.resumed) return;
+  account.tripped = undefined;
+  account.resumedAt = now;
+  for (const seat of seatsOf(books, report.id)) seat.excused = isParkedSeat(seat);
+}
+
+/** Takes back the seat of a machine whose workflow is gone, and so cannot undo its own marks. */
+export function loseSeat(books: Books, name: string, operation: string): void {
+  const account = books.accounts.get(operation);
+  if (!account || books.seats.get(name)?.operation !== operation) return;
+  books.seats.delete(name);
+  account.spared = true;
+  account.untidy = true;
+}

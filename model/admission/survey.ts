@@ -1,0 +1,46 @@
+import { Cron } from 'croner';
+import { amountOf } from '../amount.js';
+import type { Budget } from '../cluster-rules.js';
+import { toMs } from '../duration.js';
+import type { Node } from '../kubernetes.js';
+import { isClosedByOthers, isReady } from '../node.js';
+import { silentNodes } from '../silence.js';
+import type { Limit, Survey } from './limits.js';
+
+/** When the budget's current window ends: `Infinity` if it has no schedule, `undefined` if it is not in force. */
+export function inForceUntil({ schedule, duration = '0s', timeZone = 'UTC' }: Budget, now: number): number | undefined {
+  if (schedule === undefined) return Number.POSITIVE_INFINITY;
+  const began = new Cron(schedule, { timezone: timeZone }).nextRun(new Date(now - toMs(duration)))?.getTime();
+  return began !== undefined && began <= now ? began + toMs(duration) : undefined;
+}
+
+export function surveyOf(nodes: readonly Node[], budgets: readonly Budget[], now: number): Survey {
+  const limits = budgets.flatMap((budget, index): Limit[] => {
+    const until = inForceUntil(budget, now);
+    if (until === undefined) return [];
+    const { per, kinds, maxUnavailable } = budget;
+    const groups = new Map<string, Node[]>(per === undefined ? [['', []]] : []);
+    for (const node of nodes) {
+      const value = per === undefined ? '' : (node.metadata.labels?.[per] ?? '');
+      const group = groups.get(value) ?? [];
+      group.push(node);
+      groups.set(value, group);
+    }
+    return [...groups].map(([value, group]) => ({
+      name: `budgets[${index}]`,
+      per,
+      value,
+      kinds,
+      most: amountOf(maxUnavailable, group.length),
+      until: Number.isFinite(until) ? until : undefined,
+      unavailable: group.filter((node) => !isReady(node) || isClosedByOthers(node)).map((node) => node.metadata.name),
+    }));
+  });
+  const notReady = limits.length === 0 ? [] : nodes.filter((node) => !isReady(node));
+  return {
+    size: nodes.length,
+    limits,
+    notReady: notReady.map((node) => node.metadata.name),
+    silent: silentNodes(nodes),
+  };
+}

@@ -1,0 +1,87 @@
+import { listSome } from '../finding.js';
+import { type Node, nameOf } from '../kubernetes.js';
+import { isPlaceholderUuid } from '../machine.js';
+import { addressesOf, holdOn, isExemptFromScaleDown, managerOf, systemUuidOf } from '../node.js';
+import { controllerOf, isFooting, isTerminating, mayBeLost, protectionOf, scratchVolumesOf } from '../pod.js';
+import { lastingObjection } from '../refusals.js';
+import { drains } from '../vocabulary.js';
+import { graceOf } from '../workload.js';
+import type { Report } from './report.js';
+import type { Situation } from './situation.js';
+
+/** Reports what stands in the way of these machines, other than room, quorum and what only the driver knows. */
+export function inspect(situation: Situation, nodes: readonly Node[], report: Report, chosenBySlipway: boolean): void {
+  const { kind, policy, snapshot } = situation;
+  const dataOn = situation.localData(new Set(nodes));
+  const namespaces = new Map(snapshot.namespaces.map((namespace) => [namespace.metadata.name, namespace]));
+
+  for (const node of nodes) {
+    const { name } = node.metadata;
+    const say = (blocks: boolean, code: string, lead: string, item = name): void =>
+      report.add(blocks, code, lead, item, name);
+
+    const hold = situation.holdOn(node);
+    if (hold) say(true, 'busy', 'Another operation holds these', `${name} (${hold.kind} ${hold.operation})`);
+    const identity = identityTrouble(situation, node);
+    if (identity) say(true, 'ambiguous-identity', 'These cannot be told from other machines', `${name} (${identity})`);
+    const manager = managerOf(node);
+    if (manager) say(true, 'unsupported', `${manager} owns these, and would fight the change. Remove them through it`);
+    const held = holdOn(node);
+    if (held !== undefined) say(false, 'held', 'These will stop short of the point of no return', `${name} (${held})`);
+    if (situation.isDown(node))
+      say(false, 'down', 'These are not Ready, and park in failed-hardware if they show no sign of life');
+    if (!drains(kind)) continue;
+
+    if (isServer(situation, node)) {
+      say(
+        kind !== 'reboot',
+        'own-footing',
+        "The kubeconfig's server is this machine. Point it at a load balancer or another machine",
+      );
+    }
+    if (kind === 'scale-down' && isExemptFromScaleDown(node)) {
+      say(chosenBySlipway, 'protected', 'These are annotated scale-down-disabled, so they go only if they are named');
+    }
+    const data = kind === 'reboot' ? [] : dataOn(node).map(({ what }) => what);
+    if (data.length > 0) {
+      const lead = policy.allowDataLoss
+        ? 'This data will be lost'
+        : 'This data would be lost. Move it, or set allowDataLoss';
+      say(!policy.allowDataLoss, 'local-data', lead, `${listSome(data, 3)} on ${name}`);
+    }
+
+    for (const pod of situation.podsLeaving(node).filter((pod) => !isTerminating(pod))) {
+      const protection = protectionOf(pod, snapshot.now);
+      if (protection)
+        say(false, 'protected-pod', 'These pods hold up their machines', `${nameOf(pod)} (${protection})`);
+      const objection = lastingObjection(pod, situation.budgetsOver(pod));
+      if (objection) say(false, 'disruption-budget', 'These drains will be blocked', objection);
+      if (!controllerOf(pod) && !mayBeLost(pod))
+        say(false, 'ownerless-pod', 'Nothing will make these pods again', nameOf(pod));
+      if (scratchVolumesOf(pod).length > 0)
+        say(false, 'empty-dir', 'These pods lose what is in their emptyDir', nameOf(pod));
+      const { complaint } = graceOf([pod, namespaces.get(pod.metadata.namespace ?? '')], policy);
+      if (complaint) say(false, 'bad-grace', 'These annotations are malformed', complaint);
+    }
+  }
+  if (kind !== 'delete-cluster') return;
+  for (const pod of nodes.flatMap((node) => situation.podsLeaving(node)).filter(isFooting)) {
+    report.add(
+      true,
+      'own-footing',
+      'Slipway or its Temporal runs in this cluster. Delete it from outside',
+      nameOf(pod),
+    );
+  }
+}
+
+export function identityTrouble(situation: Situation, node: Node): string | undefined {
+  const uuid = systemUuidOf(node);
+  if (isPlaceholderUuid(uuid)) return `its system UUID ${JSON.stringify(uuid.slice(0, 40))} is a placeholder`;
+  const twins = situation.withUuid(uuid).filter((other) => other !== node);
+  return twins.length > 0 ? `${listSome(twins.map(nameOf))} has the same system UUID` : undefined;
+}
+
+export function isServer({ snapshot }: Situation, node: Node): boolean {
+  return [node.metadata.name, ...addressesOf(node)].some((address) => snapshot.server.includes(address));
+}

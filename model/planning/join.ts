@@ -1,0 +1,93 @@
+import { counted } from '../finding.js';
+import { isControlPlane, zoneIn, zoneOf } from '../node.js';
+import { NoSuchMachine } from '../plan.js';
+import type { MachineRecord } from '../record.js';
+import type { OperationRequest } from '../request.js';
+import { type Choice, namedIn, selectedBy, withinLimit } from './choose.js';
+import { type Draft, estimate } from './draft.js';
+import { Report } from './report.js';
+import { groupBy, type Situation } from './situation.js';
+
+const versionOf = (text = ''): number[] => /(\d+)\.(\d+)\.(\d+)/.exec(text)?.slice(1).map(Number) ?? [];
+
+function isOlder(version: string | undefined, than: string): boolean {
+  const [ours, theirs] = [versionOf(version), versionOf(than)];
+  const index = ours.findIndex((part, index) => part !== theirs[index]);
+  return (ours[index] ?? 0) < (theirs[index] ?? 0);
+}
+
+export function draftJoin(
+  situation: Situation,
+  request: OperationRequest,
+  records: MachineRecord[],
+  clusterVersion: string,
+): Draft {
+  const choices = chooseRecords(situation, request, records);
+  const names = new Set(situation.snapshot.nodes.map(({ metadata }) => metadata.name));
+  const report = new Report();
+  for (const { item } of choices) {
+    const { name } = item.machine;
+    const hold = situation.holdOnName(name);
+    if (hold)
+      report.add(true, 'busy', 'Another operation holds these', `${name} (${hold.kind} ${hold.operation})`, name);
+    else if (names.has(name))
+      report.add(true, 'ambiguous-identity', 'Another machine is in the cluster under the same name', name, name);
+    if (isOlder(item.kubeletVersion, clusterVersion)) {
+      const lead = `The cluster runs Kubernetes ${clusterVersion}, and these would come back with the config that they left with`;
+      report.add(false, 'old-config', lead, `${name} (${item.kubeletVersion})`, name);
+    }
+  }
+  const members = choices.map(({ item }) => item.machine);
+  const machines = choices.map(({ item: { machine, labels }, why }) => {
+    return { name: machine.name, why, zone: zoneIn(labels), controlPlane: machine.controlPlane, pods: [] };
+  });
+  return { members, machines, report, estimate: estimate(situation, members, 0) };
+}
+
+function chooseRecords(
+  situation: Situation,
+  request: OperationRequest,
+  records: MachineRecord[],
+): Choice<MachineRecord>[] {
+  const isOut = ({ machine }: MachineRecord): boolean =>
+    situation.withUuid(machine.systemUuid).length === 0 || situation.holdOnName(machine.name) !== undefined;
+  // Names are used again. The latest machine to have had one is meant.
+  const oldestFirst = records
+    .filter((record) => record.state === 'released' && isOut(record))
+    .sort((a, b) => (a.at < b.at ? -1 : 1));
+  const released = new Map(oldestFirst.map((record) => [record.machine.name, record]));
+  if (request.machines) return namedIn(request.machines, released, 'released machine');
+
+  const selects = selectedBy(request);
+  const pool = [...released.values()]
+    .filter(({ machine, labels }) => !machine.controlPlane && selects(labels))
+    .reverse();
+  const isHeld = ({ machine }: MachineRecord): boolean => situation.holdOnName(machine.name) !== undefined;
+  const workers = situation.snapshot.nodes.filter(
+    (node) =>
+      !isControlPlane(node) && selects(node.metadata.labels) && !situation.holdOn(node)?.kind.match(/scale-down|join/),
+  );
+  const joining = pool.filter(({ machine }) => situation.holdOnName(machine.name)?.kind === 'join').length;
+  const count =
+    request.targetSize === undefined ? request.count : Math.max(0, request.targetSize - workers.length - joining);
+  const where =
+    request.selector === undefined ? 'There are' : `The selector ${JSON.stringify(request.selector)} matches`;
+  if (pool.length < (count ?? 1))
+    throw new NoSuchMachine(`${where} ${counted(pool.length, 'released worker')}${count ? `, not ${count}` : ''}`);
+  if (count === undefined) return withinLimit(pool.map((item) => ({ item, why: 'The selector matches it' })));
+
+  // Each gets the size that its zone would have with it, so that sorting fills the smallest zones first.
+  const sizes = new Map(
+    [...groupBy(workers, (node) => zoneOf(node) ?? '')].map(([zone, nodes]) => [zone, nodes.length]),
+  );
+  const ranked = pool.map((item) => {
+    const zone = zoneIn(item.labels) ?? '';
+    if (isHeld(item)) return { item, size: Number.MAX_SAFE_INTEGER };
+    sizes.set(zone, (sizes.get(zone) ?? 0) + 1);
+    return { item, size: sizes.get(zone) ?? 0 };
+  });
+  const chosen = ranked.sort((a, b) => a.size - b.size).slice(0, count);
+  return withinLimit(
+    chosen.map(({ item }) => ({ item, why: 'Its zone has the fewest machines, and its config is the newest there' })),
+  );
+}

@@ -1,0 +1,33 @@
+/** Reasons that a workflow gives before its activity has looked, and that the activity gives while they hold. */
+import { listSome } from './finding.js';
+import type { Operation } from './protocol.js';
+
+export const QUEUED = 'Queued for a slot';
+export const REJOINING = 'Waiting for its Node to be Ready on the new boot';
+
+export const awaitingDetach = (volumes: string[]): string => `Waiting for volumes to detach: ${listSome(volumes)}`;
+
+export const awaitingReplacements = (controllers: string[]): string =>
+  `Waiting for Ready replacements from ${listSome(controllers)}`;
+
+/** A reboot is a power-off and a power-on where the driver has no other way. */
+export const rebootsInPlace = ({ kind, abilities }: Operation): boolean => kind === 'reboot' && abilities.reboots;
+
+export function awaitingProof(operation: Operation): string {
+  if (rebootsInPlace(operation)) return 'Waiting for it to come back on a new boot';
+  return {
+    wipes: 'Waiting for it to come back wiped',
+    terminates: 'Waiting for the instance to be terminated',
+    'powers-off': 'Waiting for its power to be off',
+  }[operation.abilities.effect];
+}
+
+export function outcomeOf({ kind, abilities }: Operation, unproven?: boolean): string {
+  if (kind === 'reboot') return 'Rebooted, and back in service';
+  if (kind === 'join') return 'Joined, and in service';
+  const terminated = abilities.effect === 'terminates';
+  if (kind === 'recycle') return terminated ? 'Terminated and replaced' : 'Wiped, and back in service';
+  if (unproven) return 'It accepted the reset and went out of reach. The wipe is not proven (allowUnproven)';
+  if (abilities.effect === 'powers-off') return 'Powered off and out of the cluster. Nothing was wiped';
+  return terminated ? 'Terminated' : 'Wiped and released';
+}

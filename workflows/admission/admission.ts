@@ -1,0 +1,207 @@
+import { allHandlersFinished, CancellationScope, condition, continueAsNew, setHandler } from '@temporalio/workflow';
+import { type Account, type Books, enterOperationReport, enterReport, type Seat } from '../../model/admission/books.js';
+import { decide, enterRuling, needsSurvey, type Ruling } from '../../model/admission/decide.js';
+import type { Survey } from '../../model/admission/limits.js';
+import { MINUTE, SECOND } from '../../model/duration.js';
+import { type AdmissionInput, type Board, machineId, operationId } from '../../model/protocol.js';
+import { backOff, historyIsLong } from '../history.js';
+import { announce, once, signalled, tried } from '../proxies.js';
+import {
+  admitUpdate,
+  grantSignal,
+  holdsQuery,
+  operationReportSignal,
+  reportSignal,
+  trippedSignal,
+} from '../signals.js';
+import { admit, holdsIn } from './admit.js';
+import { NoticeBoard } from './board.js';
+import { Chores } from './chores.js';
+import { rebuild, reclaim, recoverStrays } from './recovery.js';
+
+/** Temporal allows 2,000 pending signals, and one workflow task's commands must fit in one gRPC message. */
+const GRANTS_AT_ONCE = 500;
+const MOST_EVENTS = 3000;
+
+interface CarriedInput extends AdmissionInput {
+  carried?: { seats: Seat[]; accounts: Account[]; board: Board };
+}
+
+/**
+ * One per cluster, and the only lock there is: it takes each operation's machines in one step, and hands out slots.
+ * Who may start is decided in `model/admission`. This workflow keeps the books and delivers the outcome.
+ */
+export async function admission({ cluster, carried }: CarriedInput): Promise<never> {
+  const books: Books = {
+    seats: new Map(carried?.seats.map((seat) => [seat.name, seat])),
+    accounts: new Map(carried?.accounts.map((account) => [account.id, account])),
+  };
+  const desk = new Desk(cluster, books, carried?.board);
+  return CancellationScope.nonCancellable(async () => {
+    if (!carried) await rebuild(cluster, books);
+    await desk.serve();
+    const [seats, accounts] = [[...books.seats.values()], [...books.accounts.values()]];
+    return continueAsNew<typeof admission>({ cluster, carried: { seats, accounts, board: desk.board.notices } });
+  });
+}
+
+class Desk {
+  readonly board: NoticeBoard;
+  readonly #chores: Chores;
+  /** Entries for the books, which wait while the books are being rebuilt. */
+  readonly #mail: { operation: string; enter: () => void }[] = [];
+  readonly #regrants = new Set<string>();
+  #admitting: Promise<unknown>;
+  #open = (): void => {};
+  #stirred = true;
+  #stirredAt = Date.now();
+
+  constructor(
+    private readonly cluster: string,
+    private readonly books: Books,
+    notices?: Board,
+  ) {
+    this.board = new NoticeBoard(notices);
+    this.#chores = new Chores(cluster, books, () => this.#stir());
+    this.#admitting = new Promise<void>((resolve) => {
+      this.#open = resolve;
+    });
+
+    setHandler(holdsQuery, () => holdsIn(books));
+    setHandler(admitUpdate, (request) => {
+      const reply = this.#admitting.then(() => CancellationScope.nonCancellable(() => admit(cluster, books, request)));
+      this.#admitting = reply.finally(() => this.#stir()).catch(() => {});
+      return reply;
+    });
+    setHandler(reportSignal, (report) => {
+      this.#receive(report?.operation, () => enterReport(books, report) && this.#regrants.add(report.name));
+    });
+    setHandler(operationReportSignal, (report) => {
+      this.#receive(report?.id, () => enterOperationReport(books, report, Date.now()));
+    });
+  }
+
+  /** Returns when it is time to continue as new, with nothing under way. */
+  async serve(): Promise<void> {
+    await this.#readMail();
+    this.#open();
+    for (let reclaimedAt = Date.now(); ; ) {
+      const closing = historyIsLong(MOST_EVENTS);
+      this.#stirred = false;
+      await this.#readMail();
+      const watchful = await this.#round(closing);
+      if (closing && this.#chores.idle && allHandlersFinished()) {
+        // No wait may come between this and the end, or a report could be left in the mail.
+        if (this.#mail.every(({ operation }) => this.books.accounts.has(operation))) return this.#enterMail();
+      }
+
+      const calm = Date.now() - this.#stirredAt;
+      const reclaimEvery = backOff(calm, 15 * SECOND, 2 * MINUTE);
+      const ms = watchful || this.#chores.waiting || closing ? backOff(calm, SECOND, 30 * SECOND) : reclaimEvery;
+      if (this.books.accounts.size === 0 && !closing) await condition(() => this.#stirred);
+      else if (!this.#stirred) await condition(() => this.#stirred, ms, { summary: 'Until the next round' });
+      if (this.books.accounts.size === 0) reclaimedAt = Date.now();
+      if (Date.now() - reclaimedAt < reclaimEvery) continue;
+      await reclaim(this.cluster, this.books);
+      reclaimedAt = Date.now();
+    }
+  }
+
+  #stir(): void {
+    this.#stirred = true;
+    this.#stirredAt = Date.now();
+  }
+
+  #receive(operation: string | undefined, enter: () => void): void {
+    if (typeof operation !== 'string') return;
+    this.#mail.push({ operation, enter });
+    this.#stir();
+  }
+
+  async #readMail(): Promise<void> {
+    for (const asked = new Set<string>(); ; ) {
+      const strays = this.#mail
+        .map(({ operation }) => operation)
+        .filter((id) => !this.books.accounts.has(id) && !asked.has(id));
+      if (strays.length === 0) return this.#enterMail();
+      for (const id of strays) asked.add(id);
+      await recoverStrays(this.cluster, this.books, [...new Set(strays)]);
+    }
+  }
+
+  #enterMail(): void {
+    for (const { enter } of this.#mail.splice(0)) enter();
+  }
+
+  /** Returns whether the cluster should be looked at again soon. */
+  async #round(closing: boolean): Promise<boolean> {
+    const surveyed = needsSurvey(this.books) ? await this.#survey() : undefined;
+    await this.#readMail();
+    const survey = surveyed && 'value' in surveyed && this.#isLabelled(surveyed.value) ? surveyed.value : undefined;
+    const rulings = decide(this.books, survey);
+
+    const deliveries: (() => Promise<unknown>)[] = [];
+    for (const ruling of rulings) {
+      const { account } = ruling;
+      if (!closing) this.#chores.pursue(account, ruling.chore);
+      // Controllers that are being restored must be suspended again before anything starts.
+      if (this.#chores.isBusyWith(account)) ruling.grants = ruling.grants.filter(({ forced }) => forced);
+      deliveries.push(...this.#deliveriesOf(ruling));
+      enterRuling(ruling);
+    }
+    for (const name of this.#regrants) {
+      const seat = this.books.seats.get(name);
+      if (seat?.state === 'moving') deliveries.push(this.#grant(seat, true));
+    }
+    this.#regrants.clear();
+
+    const trouble = surveyed && 'trouble' in surveyed ? surveyed.trouble : undefined;
+    this.board.post(rulings, (account) => this.#chores.reasonOf(account), trouble);
+    while (deliveries.length > 0) await Promise.all(deliveries.splice(0, GRANTS_AT_ONCE).map((deliver) => deliver()));
+    return rulings.some(({ watchful }) => watchful);
+  }
+
+  #deliveriesOf({ account, grants, trip }: Ruling): (() => Promise<unknown>)[] {
+    const late = account.granted || Date.now() - account.startedAt > MINUTE;
+    const deliveries = grants.map((seat) => this.#grant(seat, late));
+    if (trip === undefined) return deliveries;
+    const { cluster } = this;
+    return [
+      ...deliveries,
+      () => signalled(operationId(account.id), trippedSignal, trip),
+      () => announce({ type: 'operation.breaker-tripped', cluster, operation: account.id, reason: trip }),
+    ];
+  }
+
+  /** A grant to a workflow that has ended is lost, and its seat is taken back with the next review. */
+  #grant({ name, operation, ticket }: Seat, late: boolean): () => Promise<unknown> {
+    return () => signalled(machineId(this.cluster, name), grantSignal, { operation, ticket, late });
+  }
+
+  #survey(): Promise<{ value: Survey } | { trouble: string }> {
+    const activities = once('See what is unavailable', { startToCloseTimeout: '1m' });
+    const surveyAndLabel = async (): Promise<Survey> => {
+      const survey = await activities.survey(this.cluster);
+      const seats = this.#unlabelled(survey);
+      if (seats.length === 0) return survey;
+      const keys = survey.limits.flatMap(({ per }) => per ?? []);
+      const labels = await activities.labelsOf(
+        this.cluster,
+        seats.map(({ name }) => name),
+        [...new Set(keys)],
+      );
+      for (const [index, seat] of seats.entries()) seat.labels = { ...seat.labels, ...labels[index] };
+      return survey;
+    };
+    return tried(surveyAndLabel());
+  }
+
+  #unlabelled({ limits }: Survey): Seat[] {
+    const keys = [...new Set(limits.flatMap(({ per }) => per ?? []))];
+    return [...this.books.seats.values()].filter(({ labels = {} }) => keys.some((key) => labels[key] === undefined));
+  }
+
+  #isLabelled(survey: Survey): boolean {
+    return this.#unlabelled(survey).length === 0;
+  }
+}

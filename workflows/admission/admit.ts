@@ -1,0 +1,78 @@
+import {
+  ChildWorkflowCancellationType,
+  ParentClosePolicy,
+  startChild,
+  WorkflowIdReusePolicy,
+} from '@temporalio/workflow';
+import { type Books, openAccount } from '../../model/admission/books.js';
+import { counted } from '../../model/finding.js';
+import {
+  type AdmitReply,
+  type AdmitRequest,
+  type Hold,
+  type Operation,
+  type OperationStatus,
+  operationId,
+  STATUS_MEMO,
+  WORKFLOWS,
+} from '../../model/protocol.js';
+import { CLUSTER, OPERATION } from '../attributes.js';
+import { plain } from '../markdown.js';
+import type { operation as operationWorkflow } from '../operation.js';
+import { once, tried } from '../proxies.js';
+
+const TOO_LATE: AdmitReply = {
+  outcome: 'unavailable',
+  detail: 'The request was not planned in time. Nothing was started.',
+};
+
+export function holdsIn({ seats, accounts }: Books): Hold[] {
+  return [...seats.values()].flatMap(({ name, operation }) => {
+    const account = accounts.get(operation);
+    return account ? [{ name, operation, kind: account.kind }] : [];
+  });
+}
+
+/** Plans a request and starts its operation. Calls never overlap, so two requests cannot both pass the plan. */
+export async function admit(cluster: string, books: Books, request: AdmitRequest): Promise<AdmitReply> {
+  const { id, caller, fingerprint, notAfter } = request;
+  if (books.accounts.has(id)) return { outcome: 'exists' };
+  if (Date.now() >= notAfter) return TOO_LATE;
+
+  const planning = once('Plan the operation', { scheduleToCloseTimeout: Math.ceil(notAfter - Date.now()) });
+  const planned = await tried(planning.planAdmission(cluster, request, holdsIn(books)));
+  if ('trouble' in planned) return { outcome: 'unavailable', detail: planned.trouble };
+  if ('outcome' in planned.value) return planned.value;
+  if (Date.now() >= notAfter) return TOO_LATE;
+
+  const { members, warnings, policy, abilities } = planned.value;
+  const { kind } = request.request;
+  const reason = request.request.reason ?? request.forceRemove?.reason;
+  const common = { id, cluster, kind, size: members.length, startedAt: Date.now(), caller, reason };
+  const forceRemove = request.forceRemove && { ...request.forceRemove, caller };
+  const operation: Operation = { ...common, policy, abilities, forceRemove };
+  const status: OperationStatus = { ...common, fingerprint, warnings, paused: false, cancelled: false, notes: [] };
+
+  try {
+    await startChild<typeof operationWorkflow>(WORKFLOWS.operation, {
+      workflowId: operationId(id),
+      workflowIdReusePolicy: WorkflowIdReusePolicy.REJECT_DUPLICATE,
+      parentClosePolicy: ParentClosePolicy.ABANDON,
+      cancellationType: ChildWorkflowCancellationType.ABANDON,
+      args: [{ operation, status, unstarted: members, open: [], results: [] }],
+      staticSummary: plain(
+        `${forceRemove ? 'force-remove' : kind} of ${counted(members.length, 'machine')} in ${cluster}`,
+      ),
+      staticDetails: plain(`Started by ${caller ?? 'an operator'}${reason ? `: ${reason}` : ''}`),
+      memo: { [STATUS_MEMO]: status },
+      typedSearchAttributes: [
+        { key: CLUSTER, value: cluster },
+        { key: OPERATION, value: id },
+      ],
+    });
+  } catch {
+    return { outcome: 'exists' };
+  }
+  openAccount(books, operation, members);
+  return { outcome: 'started' };
+}

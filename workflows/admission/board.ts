@@ -1,0 +1,24 @@
+import { setCurrentDetails, upsertMemo } from '@temporalio/workflow';
+import type { Account } from '../../model/admission/books.js';
+import type { Ruling } from '../../model/admission/decide.js';
+import { type Board, STATUS_MEMO } from '../../model/protocol.js';
+import { bullets } from '../markdown.js';
+
+/** Says why each operation waits. It is said once here, since telling thousands of queued machines would be slow. */
+export class NoticeBoard {
+  constructor(public notices: Board = {}) {}
+
+  post(rulings: readonly Ruling[], choreReason: (account: Account) => string | undefined, trouble?: string): void {
+    const notices: Board = {};
+    for (const { account, notice, watchful } of rulings) {
+      const reason = choreReason(account) ?? notice.reason ?? (watchful ? trouble : undefined);
+      notices[account.id] = { ...notice, reason };
+    }
+    const lines = Object.entries(notices).map(([id, { reason, workers, controlPlane }]) => {
+      return `${id}: ${[reason, workers, controlPlane].filter(Boolean).join('. ') || 'nothing is held back'}`;
+    });
+    setCurrentDetails(bullets(lines) || 'No operation holds any machine.');
+    if (JSON.stringify(notices) !== JSON.stringify(this.notices)) upsertMemo({ [STATUS_MEMO]: notices });
+    this.notices = notices;
+  }
+}

@@ -1,0 +1,45 @@
+import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
+import type { Grant, OperationReport, Report } from '../model/admission/books.js';
+import { INTERNAL, type MachineStanding, type OperationStanding } from '../model/admission/messages.js';
+import {
+  ADMIT_UPDATE,
+  type AdmitReply,
+  type AdmitRequest,
+  HOLDS_QUERY,
+  type Hold,
+  MACHINE_SIGNALS,
+  OPERATION_SIGNALS,
+} from '../model/protocol.js';
+
+/** People can send anything from the Web UI, or nothing. */
+type Payload = [payload?: unknown];
+
+export const forceRemoveSignal = defineSignal<Payload>(MACHINE_SIGNALS.forceRemove);
+export const retrySignal = defineSignal<Payload>(MACHINE_SIGNALS.retry);
+export const cancelMachineSignal = defineSignal<Payload>(MACHINE_SIGNALS.cancel);
+export const grantSignal = defineSignal<[Grant]>(INTERNAL.grant);
+export const withdrawSignal = defineSignal<[operation: string]>(INTERNAL.withdraw);
+export const machineStandingQuery = defineQuery<MachineStanding>(INTERNAL.standing);
+
+export const pauseSignal = defineSignal<Payload>(OPERATION_SIGNALS.pause);
+export const resumeSignal = defineSignal<Payload>(OPERATION_SIGNALS.resume);
+export const cancelOperationSignal = defineSignal<Payload>(OPERATION_SIGNALS.cancel);
+export const trippedSignal = defineSignal<[reason: string]>(INTERNAL.tripped);
+export const settledSignal = defineSignal(INTERNAL.settled);
+export const operationStandingQuery = defineQuery<OperationStanding>(INTERNAL.standing);
+
+export const admitUpdate = defineUpdate<AdmitReply, [AdmitRequest]>(ADMIT_UPDATE);
+export const holdsQuery = defineQuery<Hold[]>(HOLDS_QUERY);
+export const reportSignal = defineSignal<[Report]>(INTERNAL.report);
+export const operationReportSignal = defineSignal<[OperationReport]>(INTERNAL.operationReport);
+
+export function fieldOf(payload: unknown, key: string): unknown {
+  return typeof payload === 'object' && payload !== null ? Reflect.get(payload, key) : undefined;
+}
+
+/** Who sent a signal and why, as in `alice ("disk is dead")`. */
+export function senderOf(payload: unknown): string {
+  const [caller, reason] = [fieldOf(payload, 'caller'), fieldOf(payload, 'reason')];
+  const who = typeof caller === 'string' ? caller.slice(0, 100) : 'an operator';
+  return typeof reason === 'string' ? `${who} (${JSON.stringify(reason.slice(0, 500))})` : who;
+}

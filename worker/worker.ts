@@ -1,0 +1,98 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import type { Client } from '@temporalio/client';
+import { type LogLevel, type LogMetadata, NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import type { Logger } from 'pino';
+import type { Cluster } from '../activities/cluster.js';
+import { forgetting } from '../activities/forget.js';
+import { createActivities } from '../activities/index.js';
+import { type Duration, SECOND } from '../model/duration.js';
+import { ConfigError, rootMessage } from '../model/errors.js';
+import { dataConverter } from './codec.js';
+import type { Settings } from './config.js';
+import { prepareNamespace } from './namespace.js';
+import type { TemporalAccess } from './temporal.js';
+
+export const WORKFLOW_BUNDLE = fileURLToPath(new URL('./workflow-bundle.js', import.meta.url));
+
+export interface WorkerParts {
+  access: TemporalAccess;
+  temporal: Client;
+  clusters: Map<string, Cluster>;
+  size: Settings['worker'];
+  retention?: Duration;
+  log: Logger;
+}
+
+/** Works until `stop`, and then hands its work over. It waits for a Temporal that is not there yet. */
+export async function runWorker(parts: WorkerParts, stop: AbortSignal, onPolling: () => void): Promise<void> {
+  const { access, temporal, clusters, size, log } = parts;
+  const { namespace, taskQueue } = access;
+  installRuntime(log);
+  const connection = await connect(parts, stop);
+  if (!connection) return;
+
+  const worker = await Worker.create({
+    connection,
+    namespace,
+    taskQueue,
+    dataConverter,
+    workflowBundle: { codePath: WORKFLOW_BUNDLE },
+    activities: { ...createActivities({ clusters, temporal, taskQueue }), ...forgetting(clusters) },
+    // A wait holds its slot throughout, and costs next to nothing. Short of slots, waits would starve the rest.
+    maxConcurrentActivityTaskExecutions: size.activitySlots,
+    maxConcurrentLocalActivityExecutions: size.activitySlots,
+    maxCachedWorkflows: size.cachedWorkflows,
+    // An activity hears that it is cancelled only in the reply to a heartbeat.
+    maxHeartbeatThrottleInterval: '3s',
+    defaultHeartbeatThrottleInterval: '3s',
+    // How long a dead worker's workflows stand still before another takes them.
+    stickyQueueScheduleToStartTimeout: '2s',
+    // Short calls get to finish. Waits are then cut off, and another worker takes them up.
+    shutdownGraceTime: '1s',
+  });
+  await worker.runUntil(async () => {
+    log.info({ address: access.connection.address, namespace, taskQueue }, 'the worker is polling');
+    onPolling();
+    if (!stop.aborted) await new Promise((stopped) => stop.addEventListener('abort', stopped));
+  });
+  await connection.close();
+}
+
+async function connect(parts: WorkerParts, stop: AbortSignal): Promise<NativeConnection | undefined> {
+  const { access, temporal, retention, log } = parts;
+  for (let pause = SECOND / 4; !stop.aborted; pause = Math.min(2 * pause, 5 * SECOND)) {
+    try {
+      await temporal.withDeadline(Date.now() + 5 * SECOND, () => prepareNamespace(temporal, retention));
+      return await NativeConnection.connect(access.connection);
+    } catch (error) {
+      if (error instanceof ConfigError) throw error;
+      log.warn(`waiting for Temporal at ${access.connection.address}: ${rootMessage(error)}`);
+      await sleep(pause, undefined, { signal: stop }).catch(() => {});
+    }
+  }
+  return undefined;
+}
+
+function installRuntime(parent: Logger): void {
+  const log = parent.child({ component: 'temporal' });
+  const write = (level: LogLevel, message: string, meta: LogMetadata = {}): void => {
+    const method = level.toLowerCase() as Lowercase<LogLevel>;
+    if (!log.isLevelEnabled(method)) return;
+    const { error, taskToken: _, ...fields } = meta;
+    log[method]({ ...fields, err: error }, message);
+  };
+  const at = (level: LogLevel) => (message: string, meta?: LogMetadata) => write(level, message, meta);
+  Runtime.install({
+    logger: {
+      log: write,
+      trace: at('TRACE'),
+      debug: at('DEBUG'),
+      info: at('INFO'),
+      warn: at('WARN'),
+      error: at('ERROR'),
+    },
+    telemetryOptions: { logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } },
+    shutdownSignals: [],
+  });
+}

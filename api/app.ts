@@ -1,0 +1,61 @@
+import { type FastifyBaseLogger, type FastifyInstance, fastify, LogController } from 'fastify';
+import type { z } from 'zod';
+import { MINUTE } from '../model/duration.js';
+import { listSome } from '../model/finding.js';
+import { keyOf, mistakesIn, plainWords } from '../model/mistakes.js';
+import { type GuardSettings, guard } from './guard.js';
+import { describeRoutes } from './openapi.js';
+import { answerWithProblem, BODY_LIMIT, Problem } from './problem.js';
+import { machineRoutes } from './routes/machines.js';
+import { operationRoutes } from './routes/operations.js';
+import { serviceRoutes } from './routes/service.js';
+import { type Backends, servicesOver } from './services.js';
+
+export interface ApiSettings extends GuardSettings {
+  version: string;
+  tls?: { cert: string; key: string };
+}
+
+export async function buildApi(backends: Backends, settings: ApiSettings): Promise<FastifyInstance> {
+  const app: FastifyInstance = fastify({
+    https: settings.tls ?? null,
+    loggerInstance: backends.log as FastifyBaseLogger,
+    logController: new LogController({ disableRequestLogging: true }),
+    bodyLimit: BODY_LIMIT,
+    requestTimeout: MINUTE,
+    routerOptions: { maxParamLength: 1000 },
+    frameworkErrors: answerWithProblem,
+  });
+  app.setErrorHandler(answerWithProblem);
+  app.setNotFoundHandler(({ method, url }) => {
+    throw new Problem(404, `There is no route ${method} ${url}. /openapi.json lists them.`);
+  });
+  app.addHook('onResponse', async ({ log, method, url, caller }, { statusCode, elapsedTime }) => {
+    const entry = { method, url, status: statusCode, caller: caller?.name, ms: Math.round(elapsedTime) };
+    log[method === 'GET' && statusCode < 400 ? 'debug' : 'info'](entry, 'request');
+  });
+  readBodies(app);
+  await guard(app, settings);
+  await describeRoutes(app, settings.version);
+
+  const services = servicesOver(backends);
+  for (const routes of [serviceRoutes, operationRoutes, machineRoutes]) await app.register(routes, { services });
+  return app;
+}
+
+/** Every body is JSON, whatever its content type says, so that a bare `curl -d` or `curl -X POST` works. */
+function readBodies(app: FastifyInstance): void {
+  const parseJson = app.getDefaultJsonParser('error', 'error');
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser<string>('*', { parseAs: 'string' }, (request, text, done) =>
+    parseJson(request, text.trim() || '{}', done),
+  );
+  app.setValidatorCompiler<z.ZodType>(({ schema, httpPart }) => (input) => {
+    const { data, error } = schema.safeParse(input ?? {}, plainWords);
+    if (!error) return { value: data };
+    const mistakes = mistakesIn(error.issues).map(({ path, message }) => `${keyOf(path) || httpPart}: ${message}`);
+    return { error: new Problem(400, listSome(mistakes, 5, '; ')) };
+  });
+  // Replies are checked by their types. Checking thousands of machines again on every read would only cost time.
+  app.setSerializerCompiler(() => (data) => JSON.stringify(data));
+}

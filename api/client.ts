@@ -1,0 +1,139 @@
+import type { z } from 'zod';
+import { rootMessage } from '../model/errors.js';
+import type { Plan } from '../model/plan.js';
+import type { ForceRemoveBody, operationRequest, retryBody, SignalBody } from '../model/request.js';
+import type {
+  ClusterList,
+  Identity,
+  MachineFilter,
+  MachineList,
+  MachineView,
+  OperationFilter,
+  OperationList,
+  OperationReport,
+  OperationView,
+  ProblemDetails,
+  SignalReceipt,
+} from '../model/views.js';
+
+export type Request = z.input<typeof operationRequest>;
+
+/** Slipway answered with a problem, or did not answer: `status` is then 0. */
+export class SlipwayError extends Error {
+  override name = 'SlipwayError';
+  readonly status: number;
+  readonly blockers: ProblemDetails['blockers'];
+
+  constructor({ status, detail, blockers }: Pick<ProblemDetails, 'status' | 'detail' | 'blockers'>) {
+    super(detail);
+    this.status = status;
+    this.blockers = blockers;
+  }
+
+  /** Asking again later may help. */
+  get passing(): boolean {
+    return [0, 429, 502, 503, 504].includes(this.status);
+  }
+}
+
+export interface ClientOptions {
+  url: string;
+  token?: string;
+}
+
+interface Call {
+  query?: Record<string, string | number | undefined>;
+  body?: object;
+  headers?: Record<string, string>;
+}
+
+const machineAt = (cluster: string, name: string): string[] => ['clusters', cluster, 'machines', name];
+
+export class SlipwayClient {
+  constructor(readonly options: ClientOptions) {}
+
+  whoami(): Promise<Identity> {
+    return this.#call('GET', ['whoami']);
+  }
+
+  clusters(): Promise<ClusterList> {
+    return this.#call('GET', ['clusters']);
+  }
+
+  plan(cluster: string, request: Request): Promise<Plan> {
+    return this.#call('POST', ['clusters', cluster, 'plans'], { body: request });
+  }
+
+  /** With a key, it is safe to call again after any error. */
+  start(cluster: string, request: Request, idempotencyKey?: string): Promise<OperationView> {
+    const headers = idempotencyKey === undefined ? undefined : { 'idempotency-key': idempotencyKey };
+    return this.#call('POST', ['clusters', cluster, 'operations'], { body: request, headers });
+  }
+
+  operations(filter: Partial<OperationFilter> = {}): Promise<OperationList> {
+    return this.#call('GET', ['operations'], { query: filter });
+  }
+
+  operation(id: string): Promise<OperationView> {
+    return this.#call('GET', ['operations', id]);
+  }
+
+  report(id: string): Promise<OperationReport> {
+    return this.#call('GET', ['operations', id, 'report']);
+  }
+
+  signal(id: string, signal: 'pause' | 'resume' | 'cancel', body?: SignalBody): Promise<OperationView> {
+    return this.#call('POST', ['operations', id, signal], { body });
+  }
+
+  machines(cluster: string, filter: MachineFilter = {}): Promise<MachineList> {
+    return this.#call('GET', ['clusters', cluster, 'machines'], { query: filter });
+  }
+
+  machine(cluster: string, name: string): Promise<MachineView> {
+    return this.#call('GET', machineAt(cluster, name));
+  }
+
+  forceRemove(cluster: string, name: string, body?: ForceRemoveBody): Promise<SignalReceipt> {
+    return this.#call('POST', [...machineAt(cluster, name), 'force-remove'], { body });
+  }
+
+  retry(cluster: string, name: string, body?: z.input<typeof retryBody>): Promise<SignalReceipt> {
+    return this.#call('POST', [...machineAt(cluster, name), 'retry'], { body });
+  }
+
+  cancelMachine(cluster: string, name: string, body?: SignalBody): Promise<SignalReceipt> {
+    return this.#call('POST', [...machineAt(cluster, name), 'cancel'], { body });
+  }
+
+  /** `systemUuid` tells apart records that have the same name. */
+  forget(cluster: string, name: string, systemUuid?: string): Promise<void> {
+    return this.#call('DELETE', [...machineAt(cluster, name), 'record'], { query: { systemUuid } });
+  }
+
+  async #call<T>(method: string, path: string[], { query = {}, body, headers }: Call = {}): Promise<T> {
+    const { url: base, token } = this.options;
+    const url = new URL(`${base.replace(/\/$/, '')}/v1/${path.map(encodeURIComponent).join('/')}`);
+    for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, String(value));
+    const unanswered = (error: unknown): never => {
+      throw new SlipwayError({ status: 0, detail: `Slipway at ${base} does not answer: ${rootMessage(error)}` });
+    };
+    const response = await fetch(url, {
+      method,
+      body: body && JSON.stringify(body),
+      headers: {
+        ...headers,
+        ...(body && { 'content-type': 'application/json' }),
+        ...(token && { authorization: `Bearer ${token}` }),
+      },
+    }).catch(unanswered);
+
+    const { ok, status } = response;
+    const text = await response.text().catch(unanswered);
+    const type = response.headers.get('content-type') ?? '';
+    if (status === 204) return undefined as T;
+    if (ok && type.startsWith('application/json')) return JSON.parse(text);
+    if (type.startsWith('application/problem+json')) throw new SlipwayError(JSON.parse(text));
+    throw new SlipwayError({ status, detail: `${base} answered ${status}, and not as Slipway does` });
+  }
+}

@@ -1,0 +1,7 @@
+import type { FastifyPluginAsyncZod } from 'fastify-type-provider-zod';
+import { z } from 'zod';
+import type { Services } from '../services.js';
+
+export type Routes = FastifyPluginAsyncZod<{ services: Services }>;
+
+export const inCluster = z.object({ cluster: z.string().describe('Its name in the config.') });

@@ -1,0 +1,104 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import type { Logger } from 'pino';
+import type { Cluster } from '../activities/cluster.js';
+import { buildApi } from '../api/app.js';
+import { DEFAULT_TASK_QUEUE, splitAddress } from '../model/config.js';
+import { SECOND } from '../model/duration.js';
+import { messageOf } from '../model/errors.js';
+import { buildClusters, closeClusters } from '../worker/clusters.js';
+import type { Config } from '../worker/config.js';
+import { startEmbeddedTemporal } from '../worker/embedded-temporal.js';
+import { makeDataDir, recordKey } from '../worker/key.js';
+import { isFree } from '../worker/programs/ports.js';
+import { type TemporalAccess, temporalAccess, temporalClient } from '../worker/temporal.js';
+import { runWorker } from '../worker/worker.js';
+import { apiSettings } from './api-settings.js';
+
+export type Mode = 'serve' | 'api' | 'worker';
+
+/** How long requests in flight, and a worker's last activities, may hold up a stop. */
+const CLOSING = 5 * SECOND;
+const USUAL_PORTS = { port: 7233, uiPort: 8233 };
+
+/** The API, the worker or both, in this process. */
+export class Service {
+  url?: string;
+  /** Rejects when a part that the service cannot do without has died. */
+  readonly failed: Promise<never>;
+  #fail: (error: unknown) => void = () => {};
+  #workerIsUp = false;
+  readonly #closers: (() => unknown)[] = [];
+
+  constructor(
+    private readonly config: Config,
+    private readonly log: Logger,
+  ) {
+    this.failed = new Promise((_, reject) => {
+      this.#fail = reject;
+    });
+    this.failed.catch(() => {});
+  }
+
+  /** Every file is read before anything is started, so that a mistake in the config is all that a failed start says. */
+  async start(mode: Mode): Promise<void> {
+    const { config, log } = this;
+    const { temporal: given } = config.settings;
+    if (!given && mode !== 'serve') {
+      throw config.mistake(['temporal'], `is required by \`slipway ${mode}\`; only \`slipway serve\` embeds a server`);
+    }
+    const settings = mode === 'worker' ? undefined : apiSettings(config);
+    const key = mode === 'api' ? undefined : recordKey(config, { mayMake: mode === 'serve' });
+    const clusters = await buildClusters(config, log, key);
+    this.#closers.push(() => closeClusters(clusters));
+
+    const access = given ? temporalAccess(config, given) : await this.#embedTemporal();
+    const temporal = temporalClient(access);
+    if (mode !== 'api') await this.#work(access, temporal, clusters);
+    if (!settings) return;
+
+    const { taskQueue, uiUrl } = access;
+    const workerIsUp = mode === 'serve' ? () => this.#workerIsUp : undefined;
+    const api = await buildApi({ clusters, temporal, taskQueue, uiUrl, log, workerIsUp }, settings);
+    this.url = await api.listen(splitAddress(config.settings.listen)).catch((error) => {
+      throw config.mistake(['listen'], messageOf(error));
+    });
+    this.#closers.push(() => Promise.race([api.close(), sleep(CLOSING)]));
+    log.info({ url: this.url, temporalUi: uiUrl }, 'Slipway is up');
+  }
+
+  async stop(): Promise<void> {
+    for (const close of this.#closers.splice(0).reverse()) await close();
+  }
+
+  /** On Temporal's usual ports where they are free, so that the `temporal` command finds it with no flags. */
+  async #embedTemporal(): Promise<TemporalAccess> {
+    const usual = (await isFree(USUAL_PORTS.port)) && (await isFree(USUAL_PORTS.uiPort));
+    const { address, uiUrl, stop } = await startEmbeddedTemporal({
+      ...(usual && USUAL_PORTS),
+      dataDir: makeDataDir(this.config),
+      onCrash: this.#fail,
+    });
+    this.#closers.push(stop);
+    this.log.info({ address, uiUrl }, 'the embedded Temporal server is up');
+    return { connection: { address }, namespace: 'default', taskQueue: DEFAULT_TASK_QUEUE, uiUrl };
+  }
+
+  /** Resolves once the worker polls, or once it is plain that Temporal is not there yet. */
+  async #work(access: TemporalAccess, temporal: Client, clusters: Map<string, Cluster>): Promise<void> {
+    const { worker: size, retention } = this.config.settings;
+    const parts = { access, temporal, clusters, size, retention, log: this.log };
+    const stopping = new AbortController();
+    const polling = new Promise<void>((resolve) => {
+      const working = runWorker(parts, stopping.signal, () => {
+        this.#workerIsUp = true;
+        resolve();
+      }).catch(this.#fail);
+      this.#closers.push(() => {
+        stopping.abort();
+        return Promise.race([working, sleep(CLOSING)]);
+      });
+    });
+    await Promise.race([polling, this.failed, sleep(5 * SECOND)]);
+  }
+}

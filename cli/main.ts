@@ -1,29 +1,23 @@
 #!/usr/bin/env node
-import { Command } from 'commander';
+import { SlipwayError } from '../api/client.js';
 import { messageOf } from '../model/errors.js';
-import { version } from './version.js';
+import { EXIT } from './follow.js';
+import { buildProgram } from './program.js';
+import { inert } from './show/text.js';
+import { findingLines } from './show/views.js';
 
-const program = new Command('slipway')
-  .description('Takes machines out of a Kubernetes cluster, resets them and brings them back.')
-  .version(version);
-
-for (const [mode, summary] of [
-  ['serve', 'run the API and a worker in one process'],
-  ['api', 'run the API alone'],
-  ['worker', 'run a worker alone'],
-] as const) {
-  program
-    .command(mode)
-    .description(summary)
-    .option('--config <file>', 'the config file', 'slipway.yaml')
-    .action(async ({ config }) => (await import('./serve.js')).serve(mode, config));
-}
+// Whoever read the output, such as `head`, has had enough.
+process.stdout.on('error', () => process.exit(EXIT.error));
 
 try {
-  await program.parseAsync();
+  await buildProgram().parseAsync();
 } catch (error) {
-  console.error(messageOf(error));
-  process.exitCode = 1;
+  const blockers = error instanceof SlipwayError ? error.blockers : undefined;
+  const lines = error instanceof SlipwayError ? [error.message] : messageOf(error).split('\n');
+  console.error(
+    (blockers ? [...findingLines('Blocker', inert(blockers)), 'Nothing was started.'] : inert(lines)).join('\n'),
+  );
+  process.exitCode = blockers ? EXIT.refused : EXIT.error;
 }
 // A client that still retries a server which has gone must not keep the process alive.
 process.stdout.write('', () => process.exit());

@@ -1,0 +1,24 @@
+/** These load the worker and the drivers, which takes a second, so each is imported only when it runs. */
+import type { Command } from 'commander';
+import { wholeNumber } from './flags.js';
+
+export function addLocalCommands(program: Command): void {
+  const withConfig = (name: string, summary: string): Command =>
+    program.command(name).description(summary).option('--config <file>', 'the config file', 'slipway.yaml');
+
+  program
+    .command('demo')
+    .description('scale down a simulated cluster, with a few hung machines')
+    .option('--machines <n>', 'how many machines to remove', wholeNumber, 200)
+    .option('--driver <name>', 'the platform to simulate', 'talos')
+    .option('--exit', 'force-remove the hung machines, check the outcome and end')
+    .action(async (options) => (await import('../demo/demo.js')).demo(options));
+
+  for (const [mode, summary] of [
+    ['serve', 'run the API and a worker in one process'],
+    ['api', 'run the API alone'],
+    ['worker', 'run a worker alone'],
+  ] as const) {
+    withConfig(mode, summary).action(async ({ config }) => (await import('../serve.js')).serve(mode, config));
+  }
+}

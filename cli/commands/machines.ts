@@ -1,0 +1,104 @@
+import type { Command } from 'commander';
+import type { Request } from '../../api/client.js';
+import { SECOND } from '../../model/duration.js';
+import { messageOf } from '../../model/errors.js';
+import type { MachineView, OperationMachine, OperationView, SignalReceipt } from '../../model/views.js';
+import { isFinal, isParked } from '../../model/vocabulary.js';
+import { EXIT, exitCodeFor } from '../follow.js';
+import { Remote, type RemoteOptions, remoteCommand } from '../remote.js';
+import { inert } from '../show/text.js';
+import { machineListLines } from '../show/views.js';
+import { policyFlag, reasonFlag, waitFlag, yesFlag } from './flags.js';
+
+/** A parked machine stays parked while its workflow weighs an order, and for good if it turns the order down. */
+const WEIGHING = 20 * SECOND;
+
+type Options = RemoteOptions & { evenIfAlive?: boolean; address?: string; policy?: Request['policy'] };
+
+interface Order {
+  question?: string;
+  send(remote: Remote, cluster: string, name: string): Promise<SignalReceipt>;
+}
+
+export function addMachineCommands(program: Command): void {
+  const ordering = (name: string, summary: string, orderFrom: (options: Options) => Order): Command =>
+    remoteCommand(program, `${name} <machines...>`, summary)
+      .addOption(reasonFlag())
+      .addOption(waitFlag())
+      .action((names: string[], options: Options) => give(name, orderFrom(options), [...new Set(names)], options));
+
+  ordering('force-remove', 'remove dead machines, and free their volumes', ({ evenIfAlive, reason }) => ({
+    question: 'Their pods are deleted and their volumes freed. One that still runs would corrupt those. Go ahead?',
+    send: ({ client }, cluster, name) => client.forceRemove(cluster, name, { evenIfAlive, reason }),
+  }))
+    .option('--even-if-alive', 'you vouch that they write to no volume, whatever they show')
+    .addOption(yesFlag());
+
+  ordering('retry', 'start parked machines over', ({ address, policy, reason }) => ({
+    send: ({ client }, cluster, name) => client.retry(cluster, name, { address, policy, reason }),
+  }))
+    .option('--address <host>', 'where the machine answers now')
+    .addOption(policyFlag());
+
+  ordering('cancel-machine', 'let go of some machines, while their operation goes on', ({ reason }) => ({
+    send: ({ client }, cluster, name) => client.cancelMachine(cluster, name, { reason }),
+  }));
+
+  remoteCommand(program, 'forget <machine>', 'delete the record of a machine that has left')
+    .option('--system-uuid <uuid>', 'which, if several had this name')
+    .addOption(yesFlag())
+    .action(async (name: string, options: RemoteOptions & { systemUuid?: string }) => {
+      const remote = new Remote(options);
+      const cluster = await remote.cluster();
+      await remote.confirm(`Its saved config goes too, so Slipway cannot join ${name} to ${cluster} again. Go ahead?`);
+      await remote.client.forget(cluster, name, options.systemUuid);
+      remote.print({ name }, (forgotten) => [`Forgot ${forgotten.name}.`]);
+    });
+}
+
+async function give(verb: string, { question, send }: Order, names: string[], options: Options): Promise<void> {
+  if (options.address && names.length > 1) throw new Error('--address goes with one machine.');
+  const remote = new Remote(options);
+  const cluster = await remote.cluster();
+  // A misspelt name stops the command before any machine gets the order.
+  const machines: MachineView[] = [];
+  for (const name of names) machines.push(await remote.client.machine(cluster, name));
+  if (question) {
+    remote.say({ machines }, machineListLines);
+    await remote.confirm(question);
+  }
+
+  const receipts: SignalReceipt[] = [];
+  for (const name of names) {
+    await send(remote, cluster, name).then(
+      (receipt) => receipts.push(receipt),
+      (error) => console.error(inert(messageOf(error))),
+    );
+  }
+  remote.print(receipts, (sent) =>
+    sent.map(({ name, operation }) => `Sent ${verb} to ${name}, in operation ${operation}.`),
+  );
+  if (options.wait) await awaitOutcome(remote, receipts, verb === 'cancel-machine');
+  if (receipts.length < names.length) process.exitCode = EXIT.error;
+}
+
+/** Only these machines count: others of their operations may stay parked. */
+async function awaitOutcome(remote: Remote, receipts: SignalReceipt[], cancelling: boolean): Promise<void> {
+  const sentAt = Date.now();
+  const moved = new Set<string>();
+  const ours = ({ id, machines }: OperationView): OperationMachine[] =>
+    machines.filter(({ name }) => receipts.some((receipt) => receipt.name === name && receipt.operation === id));
+  const settled = (operation: OperationView): boolean => {
+    for (const { name, phase } of ours(operation)) if (!isParked(phase)) moved.add(name);
+    return ours(operation).every(({ name, phase }) => {
+      const stuck = isParked(phase) || (phase === 'queued' && operation.state !== 'running');
+      return isFinal(phase) || (stuck && (moved.has(name) || Date.now() - sentAt > WEIGHING));
+    });
+  };
+  const outcomes: OperationMachine[] = [];
+  for (const id of new Set(receipts.map(({ operation }) => operation))) {
+    outcomes.push(...ours(await remote.follow(await remote.client.operation(id), settled)));
+  }
+  const code = exitCodeFor(outcomes.map(({ phase }) => phase));
+  process.exitCode = cancelling && code === EXIT.cancelled ? EXIT.done : code;
+}

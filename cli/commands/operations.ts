@@ -1,0 +1,102 @@
+import { Argument, type Command } from 'commander';
+import { type Request, SlipwayError } from '../../api/client.js';
+import { toMs } from '../../model/duration.js';
+import { counted } from '../../model/finding.js';
+import type { Plan } from '../../model/plan.js';
+import { KINDS, type Kind } from '../../model/vocabulary.js';
+import { EXIT } from '../follow.js';
+import { Remote, type RemoteOptions, remoteCommand } from '../remote.js';
+import { countsOf, planLines } from '../show/views.js';
+import { policyFlag, reasonFlag, selectorFlag, waitFlag, wholeNumber, yesFlag } from './flags.js';
+
+type Options = RemoteOptions &
+  Pick<Request, 'selector' | 'count' | 'targetSize' | 'policy'> & { dryRun?: boolean; idempotencyKey?: string };
+
+const SUMMARIES: Record<Exclude<Kind, 'delete-cluster'>, string> = {
+  'scale-down': 'drain machines, reset them and take them out of the cluster',
+  recycle: 'drain machines, reset them and bring them back',
+  reboot: 'drain machines, reboot them and bring them back',
+  join: 'bring released machines back into the cluster',
+};
+
+const choosing = (command: Command): Command =>
+  command
+    .argument('[machines...]', 'Node names')
+    .addOption(selectorFlag())
+    .option('--count <n>', 'let Slipway choose this many workers', wholeNumber)
+    .option('--target-size <n>', 'how many workers there are to be afterwards', wholeNumber);
+
+const starting = (command: Command): Command =>
+  command
+    .addOption(policyFlag())
+    .addOption(reasonFlag())
+    .option('--dry-run', 'show the plan, and change nothing')
+    .addOption(yesFlag())
+    .addOption(waitFlag())
+    .option('--idempotency-key <key>', 'with --yes: a repeat gives the same operation');
+
+export function addOperationCommands(program: Command): void {
+  for (const [kind, summary] of Object.entries(SUMMARIES) as [Kind, string][]) {
+    starting(choosing(remoteCommand(program, kind, summary))).action((names, options) => run(kind, names, options));
+  }
+  starting(remoteCommand(program, 'delete-cluster <cluster>', 'reset every machine of a cluster')).action(
+    (cluster, options) => run('delete-cluster', [], { ...options, cluster }),
+  );
+  const plan = remoteCommand(program, 'plan', 'show what an operation would do');
+  choosing(plan.addArgument(new Argument('<kind>', 'the operation').choices(KINDS)))
+    .addOption(policyFlag())
+    .action((kind, names, options) => run(kind, names, { ...options, dryRun: true }));
+
+  for (const [signal, summary] of [
+    ['pause', 'start no more machines of an operation'],
+    ['resume', 'go on after a pause, or after too many failures'],
+    ['cancel', 'put back the machines of an operation that are not yet being reset'],
+  ] as const) {
+    const command = remoteCommand(program, `${signal} <operation>`, summary).addOption(reasonFlag());
+    if (signal !== 'pause') command.addOption(waitFlag());
+    command.action(async (id: string, options: RemoteOptions) => {
+      const remote = new Remote(options);
+      const operation = await remote.client.signal(id, signal, { reason: options.reason });
+      if (options.wait) return remote.watch(operation);
+      remote.print(operation, (seen) => [`Sent ${signal} to ${seen.id}. It is ${seen.state}: ${countsOf(seen)}.`]);
+    });
+  }
+}
+
+async function run(kind: Kind, names: string[], options: Options): Promise<void> {
+  const { selector, count, targetSize, policy, reason, idempotencyKey } = options;
+  if (idempotencyKey !== undefined && !options.yes) throw new Error('--idempotency-key needs --yes.');
+  const remote = new Remote(options);
+  const cluster = await remote.cluster();
+  const common = { kind, policy, reason, confirm: kind === 'delete-cluster' ? cluster : undefined };
+  const asked = { ...common, machines: names.length > 0 ? names : undefined, selector, count, targetSize };
+
+  const start = async (request: Request, plan?: Plan): Promise<void> => {
+    const operation = await remote.client.start(cluster, request, idempotencyKey).catch((error) => {
+      if (!(error instanceof SlipwayError && error.status === 0)) throw error;
+      throw new Error(`${error.message}. The operation may have started: see \`slipway list\` before you try again.`);
+    });
+    if (options.wait) return remote.watch(operation, plan && toMs(plan.estimate));
+    remote.print(operation, ({ id }) => [`Started ${id}. To follow it: slipway watch ${id}`]);
+  };
+  // The plan of a repeat would find the first request's machines busy, or choose others.
+  if (idempotencyKey !== undefined && !options.dryRun) return start(asked);
+
+  const plan = await remote.client.plan(cluster, asked);
+  const lines = (shown: Plan): string[] => planLines(shown, cluster);
+  if (plan.blockers.length > 0) process.exitCode = EXIT.refused;
+  if (options.dryRun || plan.blockers.length > 0 || plan.machines.length === 0) return remote.print(plan, lines);
+  remote.say(plan, lines);
+
+  const namesIn = ({ machines }: Plan): string[] => machines.map(({ name }) => name).sort();
+  const machines = namesIn(plan);
+  if (kind !== 'delete-cluster') {
+    await remote.confirm(`Go ahead with ${counted(machines.length, 'machine')}?`);
+    return start({ ...common, machines }, plan);
+  }
+  await remote.confirm(`This resets all ${machines.length} machines, and the cluster is then gone.`, cluster);
+  if (!options.yes && namesIn(await remote.client.plan(cluster, asked)).join() !== machines.join()) {
+    throw new Error("The cluster's machines have changed since the plan was shown. Nothing was done.");
+  }
+  return start(asked, plan);
+}

@@ -1,0 +1,49 @@
+import { type Command, Option } from 'commander';
+import { PHASES, STATES } from '../../model/vocabulary.js';
+import { Remote, remoteCommand } from '../remote.js';
+import { machineLines, machineListLines, operationListLines, reportLines } from '../show/views.js';
+import { selectorFlag, wholeNumber } from './flags.js';
+
+export function addReadingCommands(program: Command): void {
+  const list = program.command('list').description('list operations, or with `list machines`, machines');
+
+  remoteCommand(list, 'operations', 'list operations, the newest first', true)
+    .addOption(new Option('--state <state>', 'only those in this state').choices(STATES))
+    .option('--kind <kind>', 'only those of this kind')
+    .option('--limit <n>', 'the size of a page', wholeNumber)
+    .option('--after <next>', 'where the page before ended')
+    .action(async ({ cluster, state, kind, limit, after, ...options }) => {
+      const remote = new Remote(options);
+      remote.print(await remote.client.operations({ cluster, state, kind, limit, after }), operationListLines);
+    });
+
+  remoteCommand(list, 'machines', 'list the Nodes, and the machines that have left')
+    .addOption(selectorFlag())
+    .addOption(new Option('--phase <phase>', 'only those in this phase').choices(PHASES))
+    .option('--state <state>', 'member, released, unproven, force-removed or resetting')
+    .action(async ({ selector, phase, state, ...options }) => {
+      const remote = new Remote(options);
+      remote.print(await remote.client.machines(await remote.cluster(), { selector, phase, state }), machineListLines);
+    });
+
+  remoteCommand(program, 'watch <operation>', 'follow an operation until it comes to rest').action(
+    async (id, options) => {
+      const remote = new Remote(options);
+      await remote.watch(await remote.client.operation(id));
+    },
+  );
+
+  remoteCommand(program, 'describe <machine>', 'show a machine with its timeline and evidence').action(
+    async (name, options) => {
+      const remote = new Remote(options);
+      remote.print(await remote.client.machine(await remote.cluster(), name), machineLines);
+    },
+  );
+
+  remoteCommand(program, 'report <operation>', "show where each machine's time went, and who did what").action(
+    async (id, options) => {
+      const remote = new Remote(options);
+      remote.print(await remote.client.report(id), reportLines);
+    },
+  );
+}

@@ -1,0 +1,126 @@
+/** Each of these turns an answer of the API, already made `inert`, into lines. */
+import { formatMs, SECOND } from '../../model/duration.js';
+import { counted, type Finding } from '../../model/finding.js';
+import type { Plan } from '../../model/plan.js';
+import type { MachineList, MachineView, OperationList, OperationReport, OperationSummary } from '../../model/views.js';
+import { PHASES } from '../../model/vocabulary.js';
+import { ago, paint, painted, table } from './text.js';
+
+export function countsOf({ counts }: OperationSummary): string {
+  return PHASES.flatMap((phase) => (counts[phase] ? `${counts[phase]} ${painted(phase)}` : [])).join(', ');
+}
+
+export function findingLines(label: 'Blocker' | 'Warning', findings: Finding[] = []): string[] {
+  return findings.map(
+    ({ code, detail }) => `${paint(label === 'Blocker' ? 'red' : 'yellow', label)} ${code}: ${detail}`,
+  );
+}
+
+/** It lists every machine, however many: the question that follows is about exactly these. */
+export function planLines({ kind, machines, warnings, blockers, estimate }: Plan, cluster: string): string[] {
+  const rows = machines.map(({ name, zone, controlPlane, pods, why }) => [
+    controlPlane ? `${name} (control plane)` : name,
+    zone,
+    `${pods.length}`,
+    why,
+  ]);
+  return [
+    ...(rows.length > 0 ? [...table([['MACHINE', 'ZONE', 'PODS', 'WHY'], ...rows]), ''] : []),
+    ...findingLines('Warning', warnings),
+    ...findingLines('Blocker', blockers),
+    `${kind} of ${counted(machines.length, 'machine')} in ${cluster}: ${blockers.length > 0 ? 'refused' : `about ${estimate}`}.`,
+  ];
+}
+
+export function operationListLines({ operations, next }: OperationList): string[] {
+  if (operations.length === 0) return ['No operations.'];
+  const rows = operations.map((operation) => {
+    const { id, cluster, kind, state, startedAt, caller } = operation;
+    return [id, cluster, kind, painted(state), ago(startedAt), caller, countsOf(operation)];
+  });
+  const header = ['ID', 'CLUSTER', 'KIND', 'STATE', 'AGE', 'BY', 'MACHINES'];
+  return [...table([header, ...rows]), ...(next ? [`There are more: add --after ${next}`] : [])];
+}
+
+function standingOf({ state, ready, cordoned }: MachineView): string | undefined {
+  return state === 'member' ? `${ready ? 'Ready' : 'NotReady'}${cordoned ? ',cordoned' : ''}` : state;
+}
+
+export function machineListLines({ machines, warning }: MachineList): string[] {
+  const rows = machines.map((machine) => {
+    const { name, zone, operation, phase, since, reason } = machine;
+    return [name, standingOf(machine), zone, operation, phase && painted(phase), since && ago(since), reason];
+  });
+  const header = ['NAME', 'STATUS', 'ZONE', 'OPERATION', 'PHASE', 'FOR', 'REASON'];
+  return [
+    ...(rows.length > 0 ? table([header, ...rows]) : ['No machines.']),
+    ...(warning ? [`Warning: ${warning}`] : []),
+  ];
+}
+
+const fields = (pairs: Record<string, string | undefined>, indent = ''): string[] =>
+  table(
+    Object.entries(pairs).flatMap(([name, value]) => (value ? [[`${name}:`, value]] : [])),
+    indent,
+  );
+
+const section = (title: string, lines: string[]): string[] => (lines.length > 0 ? ['', `${title}:`, ...lines] : []);
+const noteLines = (notes: MachineView['notes'] = []): string[] => notes.map(({ at, text }) => `  ${at}   ${text}`);
+
+export function machineLines(machine: MachineView): string[] {
+  const { phase, since, timeline = [], evidence, record } = machine;
+  const steps = timeline.map(({ phase, at }, index) => {
+    const next = timeline[index + 1];
+    return [at, painted(phase), next ? formatMs(Date.parse(next.at) - Date.parse(at)) : ''];
+  });
+  const { at, powerState, health, trouble, log = [] } = evidence ?? {};
+  return [
+    ...fields({
+      Name: machine.name + (machine.controlPlane ? ' (control plane)' : ''),
+      Status: standingOf(machine),
+      Zone: machine.zone,
+      Address: machine.address,
+      'System UUID': machine.systemUuid,
+      Record: record && `${record.state} at ${record.at}`,
+      Operation: machine.operation,
+      Phase: phase && `${painted(phase)}${since ? `, for ${ago(since)}` : ''}`,
+      Reason: machine.reason,
+      Temporal: machine.temporalUrl,
+    }),
+    ...section('Timeline', table(steps, '  ')),
+    ...section('Notes', noteLines(machine.notes)),
+    ...section('Evidence', [
+      ...fields({ Taken: at, Power: powerState, Health: health, Missing: trouble }, '  '),
+      ...log.map((line) => `  ${line}`),
+    ]),
+  ];
+}
+
+export function reportLines(report: OperationReport): string[] {
+  const { id, kind, cluster, state, machines } = report;
+  const phases = PHASES.filter((phase) => machines.some(({ secondsIn }) => secondsIn[phase] !== undefined));
+  const span = (seconds?: number): string | undefined =>
+    seconds === undefined ? undefined : formatMs(seconds * SECOND);
+  const rows = machines.map(({ name, phase, seconds, secondsIn, reason }) => [
+    name,
+    painted(phase),
+    span(seconds),
+    ...phases.map((each) => span(secondsIn[each])),
+    reason,
+  ]);
+  const notes = machines.flatMap(({ name, notes = [] }) =>
+    notes.map(({ at, text }) => ({ at, text: `${name}: ${text}` })),
+  );
+  return [
+    ...fields({
+      Operation: `${id}, ${kind} in ${cluster}`,
+      State: `${painted(state)}: ${countsOf(report)}`,
+      Started: `${report.startedAt}${report.caller ? ` by ${report.caller}` : ''}`,
+      Reason: report.requestReason,
+      Ended: report.endedAt,
+    }),
+    '',
+    ...table([['MACHINE', 'PHASE', 'TOTAL', ...phases.map((phase) => phase.toUpperCase()), 'REASON'], ...rows]),
+    ...section('Notes', noteLines([...report.notes, ...notes].sort((a, b) => a.at.localeCompare(b.at)))),
+  ];
+}

@@ -3,6 +3,7 @@ import { createInterface } from 'node:readline/promises';
 import { type Command, Option } from 'commander';
 import { SlipwayClient } from '../api/client.js';
 import type { OperationView } from '../model/views.js';
+import { outputFlag } from './commands/flags.js';
 import { atRest, EXIT, exitCodeFor, follow } from './follow.js';
 import { Progress } from './show/progress.js';
 import { inert, json } from './show/text.js';
@@ -29,7 +30,7 @@ export function remoteCommand(parent: Command, usage: string, summary: string, i
       new Option('--token-file <file>', 'a file with your token, or set SLIPWAY_TOKEN').env('SLIPWAY_TOKEN_FILE'),
     )
     .addOption(new Option('--cluster <name>', 'the cluster, where there are several').env('SLIPWAY_CLUSTER'))
-    .addOption(new Option('-o, --output <format>', 'print the answer as it came').choices(['json']));
+    .addOption(outputFlag());
 }
 
 /** One command's dealings with the API and with the person who runs it. */

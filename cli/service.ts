@@ -77,6 +77,7 @@ export class Service {
     const { address, uiUrl, stop } = await startEmbeddedTemporal({
       ...(usual && USUAL_PORTS),
       dataDir: makeDataDir(this.config),
+      retention: this.config.settings.retention,
       onCrash: this.#fail,
     });
     this.#closers.push(stop);

@@ -2,7 +2,7 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Connection } from '@temporalio/client';
 import { msToTs } from '@temporalio/common/lib/time';
-import { SECOND } from '../model/duration.js';
+import { type Duration, SECOND, toMs } from '../model/duration.js';
 import { ConfigError } from '../model/errors.js';
 import { Child } from './programs/child.js';
 import { findPrograms } from './programs/find.js';
@@ -11,7 +11,7 @@ import { freePort, isFree, LOOPBACK } from './programs/ports.js';
 import { scratchFolder } from './programs/scratch.js';
 
 const NAMESPACE = 'default';
-const RETENTION = '30 days';
+const RETENTION = '30d';
 const UNLIMITED_RPS = 100_000;
 
 const SETTINGS = {
@@ -35,6 +35,8 @@ export interface EmbeddedTemporalOptions {
   dataDir?: string;
   port?: number;
   uiPort?: number;
+  /** How long it keeps workflows that have ended. */
+  retention?: Duration;
   /** Dynamic config, on top of Slipway's own. */
   settings?: Record<string, unknown>;
   /** Called if the server ends without having been told to. */
@@ -79,7 +81,7 @@ export async function startEmbeddedTemporal(options: EmbeddedTemporalOptions = {
       env: { TEMPORAL_VERSION_CHECK_DISABLED: '1' },
     });
     try {
-      server = await child.ready(() => setRetention(address));
+      server = await child.ready(() => setRetention(address, options.retention ?? RETENTION));
     } finally {
       void child.ended.then((end) => {
         if (server === child) options.onCrash?.(child.failure(`ended (${end})`));
@@ -123,13 +125,13 @@ function databaseFlags(dataDir: string): string[] {
   ];
 }
 
-async function setRetention(address: string): Promise<void> {
+async function setRetention(address: string, retention: Duration): Promise<void> {
   const connection = Connection.lazy({ address, interceptors: [] });
   try {
     await connection.withDeadline(Date.now() + 5 * SECOND, () =>
       connection.workflowService.updateNamespace({
         namespace: NAMESPACE,
-        config: { workflowExecutionRetentionTtl: msToTs(RETENTION) },
+        config: { workflowExecutionRetentionTtl: msToTs(toMs(retention)) },
       }),
     );
   } finally {

@@ -116,7 +116,7 @@ export class Operations {
     ]);
     const notice = board[id];
     const controlPlane = new Set(input.unstarted.filter((member) => member.controlPlane).map(({ name }) => name));
-    const ended = `the operation's workflow ended as ${run.execution.toLowerCase()}`;
+    const ended = `The operation's workflow ended as ${run.execution.toLowerCase()}`;
     const unstarted =
       run.endedAt === undefined
         ? waitingToStart(startedAt)

@@ -21,6 +21,7 @@ export const policyFlag = (): Option =>
   new Option('-p, --policy <key=value>', 'override a policy key, such as maxParallel=10%; repeatable').argParser(
     addSetting,
   );
+export const outputFlag = (): Option => new Option('-o, --output <format>', '`json`, for scripts').choices(['json']);
 export const reasonFlag = (): Option => new Option('--reason <text>', 'why; it is kept with your name');
 export const yesFlag = (): Option => new Option('-y, --yes', 'do not ask');
 export const waitFlag = (): Option => new Option('-w, --wait', 'show progress, and exit by how it ends');

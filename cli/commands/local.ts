@@ -1,6 +1,6 @@
 /** These load the worker and the drivers, which takes a second, so each is imported only when it runs. */
 import type { Command } from 'commander';
-import { wholeNumber } from './flags.js';
+import { outputFlag, wholeNumber } from './flags.js';
 
 export function addLocalCommands(program: Command): void {
   const withConfig = (name: string, summary: string): Command =>
@@ -13,6 +13,19 @@ export function addLocalCommands(program: Command): void {
     .option('--driver <name>', 'the platform to simulate', 'talos')
     .option('--exit', 'force-remove the hung machines, check the outcome and end')
     .action(async (options) => (await import('../demo/demo.js')).demo(options));
+
+  withConfig('init', 'write a config from the kubeconfig and talosconfig at hand')
+    .option('--kubeconfig <file>', 'the kubeconfig to use')
+    .option('--context <name>', 'its context, if not the current one')
+    .option('--talosconfig <file>', 'the talosconfig to use')
+    .option('--talos-context <name>', "its context, if not the cluster's name or the current one")
+    .option('--name <name>', 'what to call the cluster')
+    .option('--force', 'replace a config that exists')
+    .action(async (options) => (await import('../init.js')).init(options));
+
+  withConfig('doctor', 'check every connection and permission, and name the fix')
+    .addOption(outputFlag())
+    .action(async (options) => (await import('../doctor/doctor.js')).doctor(options));
 
   for (const [mode, summary] of [
     ['serve', 'run the API and a worker in one process'],

@@ -1,0 +1,116 @@
+import pLimit from 'p-limit';
+import type { Cluster } from '../../activities/cluster.js';
+import { pathOf } from '../../activities/kubernetes/paths.js';
+import { PERMISSIONS, type Permission } from '../../activities/kubernetes/permissions.js';
+import { slimNode } from '../../activities/kubernetes/slim.js';
+import type { Power } from '../../activities/power/power.js';
+import { MINUTE, SECOND } from '../../model/duration.js';
+import { messageOf } from '../../model/errors.js';
+import { counted, listSome } from '../../model/finding.js';
+import type { Node } from '../../model/kubernetes.js';
+import type { Machine } from '../../model/machine.js';
+import { isControlPlane, isReady, pin } from '../../model/node.js';
+import { type Check, check, type Outcome, ok } from './check.js';
+
+const REVIEWS = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
+const AT_ONCE = 32;
+
+export async function examineCluster(cluster: Cluster): Promise<Check[]> {
+  const { name, kube, power } = cluster;
+  const reach = await check(
+    `${name}: Kubernetes`,
+    async () => {
+      const { gitVersion } = await kube.get<{ gitVersion: string }>('/version', {
+        signal: AbortSignal.timeout(10 * SECOND),
+      });
+      return [ok(`${gitVersion} at ${kube.server.host}`)];
+    },
+    `Check clusters.${name}.kubeconfig and its context: \`kubectl version\` must work with them.`,
+  );
+  if (reach[0]?.verdict !== 'ok') return reach;
+
+  const listing = kube.list<Node>(pathOf('nodes'), {}, slimNode).then(({ items }) => items);
+  const checks = await Promise.all([
+    check(`${name}: permissions`, () => permissions(cluster)),
+    check(`${name}: machines`, async () => machines(cluster, await listing)),
+    power ? check(`${name}: BMCs`, async () => bmcs(power, (await listing).map(pin))) : [],
+  ]);
+  return [reach, ...checks].flat();
+}
+
+async function permissions({ kube }: Cluster): Promise<Outcome[]> {
+  async function lacking({ apiGroup, resources, verbs, namespace, why, optional }: Permission): Promise<Outcome[]> {
+    const denied: string[] = [];
+    for (const name of resources) {
+      const [resource, subresource] = name.split('/');
+      for (const verb of verbs) {
+        const spec = { resourceAttributes: { group: apiGroup, resource, subresource, verb, namespace } };
+        const { status } = await kube.create<{ status: { allowed: boolean } }>(REVIEWS, { spec });
+        if (!status.allowed) denied.push(`${verb} ${name}`);
+      }
+    }
+    if (denied.length === 0) return [];
+    const rule = JSON.stringify({ apiGroups: [apiGroup], resources, verbs });
+    return [
+      {
+        verdict: optional ? 'warning' : 'failed',
+        detail: `may not ${denied.join(', ')}, which is needed ${why}`,
+        fix: `Bind a ${namespace ? `Role in ${namespace}` : 'ClusterRole'} with the rule ${rule}`,
+      },
+    ];
+  }
+  const missing = (await Promise.all(PERMISSIONS.map(lacking))).flat();
+  return missing.length > 0 ? missing : [ok(`all ${PERMISSIONS.length} rules are granted`)];
+}
+
+/** Asks the driver what it would say of a scale-down, and looks at every Ready worker through it. */
+async function machines({ name, driver, driverName }: Cluster, nodes: Node[]): Promise<Outcome[]> {
+  const workers = nodes.filter((node) => isReady(node) && !isControlPlane(node)).map(pin);
+  if (workers.length === 0) return [{ verdict: 'warning', detail: `there is no Ready worker to try ${driverName} on` }];
+  const signal = AbortSignal.timeout(2 * MINUTE);
+  const fix = `Check clusters.${name}.machines, and that this host can reach them.`;
+
+  const { blockers, warnings } = await driver.check('scale-down', workers, { signal, chosenBySlipway: false });
+  const unseen = await complaintsOf(workers, async (machine) => {
+    const sight = await driver.observe(machine, { signal });
+    if (sight.state !== 'running') throw new Error('detail' in sight ? sight.detail : `it is ${sight.state}`);
+  });
+  // A blocker that names only some machines stops only the operations that take them.
+  const hitsAll = (names?: string[]): boolean => !names || names.length >= workers.length;
+  const reached = `${workers.length - unseen.length} of ${counted(workers.length, 'Ready worker')} answer through ${driverName}`;
+  return [
+    unseen.length === 0
+      ? ok(reached)
+      : { verdict: hitsAll(unseen) ? 'failed' : 'warning', detail: `${reached}. ${listSome(unseen, 2, '; ')}`, fix },
+    ...blockers.map(
+      ({ code, detail, machines }): Outcome => ({
+        verdict: hitsAll(machines) ? 'failed' : 'warning',
+        detail: `${code}: ${detail}`,
+      }),
+    ),
+    ...warnings.map(({ code, detail }): Outcome => ({ verdict: 'warning', detail: `${code}: ${detail}` })),
+  ];
+}
+
+async function bmcs(power: Power, all: Machine[]): Promise<Outcome[]> {
+  const signal = AbortSignal.timeout(2 * MINUTE);
+  const unusable = await complaintsOf(all, (machine) => power.check?.(machine, signal) ?? power.read(machine, signal));
+  const detail = `${all.length - unusable.length} of ${counted(all.length, 'machine')} can be powered off`;
+  if (unusable.length === 0) return [ok(detail)];
+  return [
+    {
+      verdict: unusable.length === all.length ? 'failed' : 'warning',
+      detail: `${detail}. ${listSome(unusable, 2, '; ')}`,
+    },
+  ];
+}
+
+async function complaintsOf(all: Machine[], look: (machine: Machine) => Promise<unknown>): Promise<string[]> {
+  const limit = pLimit(AT_ONCE);
+  const complaintOf = (machine: Machine): Promise<string[]> =>
+    limit(look, machine).then(
+      () => [],
+      (error) => [`${machine.name}: ${messageOf(error)}`],
+    );
+  return (await Promise.all(all.map(complaintOf))).flat();
+}

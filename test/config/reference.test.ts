@@ -1,0 +1,34 @@
+import { test } from 'vitest';
+import { z } from 'zod';
+import { DEFAULT_POLICY } from '../../model/policy-layers.js';
+import { configSchema } from '../../worker/config.js';
+import { code, expectFile, expectPage, keyTable } from '../support/reference.js';
+
+const schema = z.toJSONSchema(configSchema, { io: 'input', target: 'draft-7' });
+
+test('config.schema.json is current (or run `npm run docs`)', () =>
+  expectFile('config.schema.json', JSON.stringify(schema)));
+
+test('docs/config.md lists every key (or run `npm run docs`)', async () => {
+  const cluster = schema.properties.clusters.additionalProperties;
+  const { machines, power, policy } = cluster.properties;
+  await expectPage('docs/config.md', [
+    '## Top level',
+    keyTable(schema, { clusters: 'See [A cluster](#a-cluster).' }),
+    '## A cluster',
+    keyTable(cluster, {
+      machines: 'See [Machines](#machines).',
+      power: 'See [Power](#power).',
+      policy: 'See [Policy](#policy).',
+    }),
+    '## Policy',
+    keyTable(policy, {}, DEFAULT_POLICY),
+    '## Machines',
+    ...machines.oneOf.flatMap((driver) => [
+      `### ${code(`driver: ${driver.properties.driver.const}`)}`,
+      keyTable(driver),
+    ]),
+    '## Power',
+    keyTable(power),
+  ]);
+});

@@ -106,9 +106,7 @@ export async function forceRemove(
 ): Promise<string> {
   const run = await openWorkflow(services, cluster.name, name);
   // Another machine may have taken its name since its operation pinned it.
-  const machine = run
-    ? (await services.workflows.input<{ machine: Machine }>(run))?.machine
-    : await pinNow(cluster, name);
+  const machine = run ? await services.workflows.pinnedBy(run) : await pinNow(cluster, name);
   if (machine && !body.evenIfAlive) {
     // A workflow looks again before it acts, so failing to look here need not keep the signal from it.
     const sign = await signOfLife(cluster, machine, AbortSignal.timeout(LOOKING)).catch((error) => {

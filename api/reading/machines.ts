@@ -98,6 +98,11 @@ export class Machines {
 
     const known = await this.#known(cluster).catch((error) => (work ? [] : Promise.reject(error)));
     const machine = known.find((candidate) => candidate.name === name);
+    if (run && !run.open && !waits && machine?.node) {
+      // What became of an earlier machine of this name says nothing of this one.
+      const pinned = await this.workflows.pinnedBy(run);
+      if (pinned?.systemUuid !== systemUuidOf(machine.node)) return show(machine);
+    }
     return machine || work ? show(machine ?? { name }, work) : undefined;
   }
 

@@ -1,6 +1,7 @@
 import { type Client, type WorkflowExecutionInfo, WorkflowNotFoundError } from '@temporalio/client';
 import { SECOND } from '../../model/duration.js';
 import { Outage, rootMessage } from '../../model/errors.js';
+import type { Machine } from '../../model/machine.js';
 import { ATTRIBUTES, STATUS_MEMO } from '../../model/protocol.js';
 
 const PATIENCE = 8 * SECOND;
@@ -76,6 +77,11 @@ export class Workflows {
       for (const codec of loadedDataConverter.payloadCodecs) payloads = await codec.decode(payloads);
       return payloads[0] && loadedDataConverter.payloadConverter.fromPayload<Input>(payloads[0]);
     });
+  }
+
+  /** The machine that a machine's workflow was started for. */
+  async pinnedBy(run: Run<unknown>): Promise<Machine | undefined> {
+    return (await this.input<{ machine: Machine }>(run))?.machine;
   }
 
   result<Result>({ workflowId, runId }: Run<unknown>): Promise<Result | undefined> {

@@ -121,6 +121,10 @@ test('a dead machine is force-removed inside an operation or outside one', async
     expect((await holder.untilState('succeeded')).counts).toEqual({ 'force-removed': 1 });
   }
   expect(sandbox.machine('w2').count('reset')).toBe(0);
+
+  await sandbox.replaceMachine('w2');
+  await until('the newcomer to be seen', async () => (await slipway.machine('w2')).state === 'member');
+  expect((await slipway.machine('w2')).phase).toBeUndefined();
 });
 
 test('reads need no worker and no Kubernetes, and a start without a worker is refused and stays undone', async () => {
@@ -142,7 +146,7 @@ test('reads need no worker and no Kubernetes, and a start without a worker is re
   const read = async (path) => (await api.request('GET', `/v1/${path}`)).body;
   expect(await read(`operations/${operation.id}`)).toMatchObject({ state: 'needs-attention' });
   expect(await read(`clusters/${CLUSTER}/machines/w1`)).toMatchObject({ phase: 'failed-hardware' });
-  expect(await read(`clusters/${CLUSTER}/machines/w2`)).toMatchObject({ status: 503 });
+  expect(await read(`clusters/${CLUSTER}/machines/unheard-of`)).toMatchObject({ status: 503 });
   expect(await read(`clusters/${CLUSTER}/machines`)).toMatchObject({
     machines: [{ name: 'w1' }],
     warning: expect.any(String),

@@ -2,23 +2,28 @@ import { LRUCache } from 'lru-cache';
 import type { Lease, Node } from '../model/kubernetes.js';
 import { blocked, type Verdict, waiting } from '../model/look.js';
 import type { Machine, Sight } from '../model/machine.js';
-import { isCurrent } from '../model/node.js';
+import { isCurrent, isReady } from '../model/node.js';
 import type { Kind } from '../model/vocabulary.js';
 import type { Cluster } from './cluster.js';
 import { ownNode, pinnedNode } from './kubernetes/nodes.js';
 import { pathOf } from './kubernetes/paths.js';
 import { callOf, type Visit } from './visit.js';
 
-/** By Node UID. A Lease is current until it runs out, so it is read again only then. */
+/** By Node UID. */
 const leases = new LRUCache<string, Lease>({ max: 20_000 });
 
-export async function hasCurrentLease({ kube }: Cluster, machine: Machine, signal?: AbortSignal): Promise<boolean> {
-  if (isCurrent(leases.get(machine.nodeUid), Date.now())) return true;
-  const lease = await kube.find<Lease>(pathOf('leases', { namespace: 'kube-node-lease', name: machine.name }), {
-    signal,
-  });
+export async function readLease({ kube }: Cluster, machine: Machine, signal?: AbortSignal): Promise<Lease | undefined> {
+  const path = pathOf('leases', { namespace: 'kube-node-lease', name: machine.name });
+  const lease = await kube.find<Lease>(path, { signal });
   leases.set(machine.nodeUid, lease && { metadata: { name: '', uid: '' }, spec: lease.spec });
-  return isCurrent(lease, Date.now());
+  return lease;
+}
+
+/** While its Node is Ready, a Lease that has been read is believed until it runs out. */
+export async function hasCurrentLease(cluster: Cluster, machine: Machine, signal?: AbortSignal): Promise<boolean> {
+  const node = cluster.cache.nodes.get(machine.name);
+  if (node && isReady(node) && isCurrent(leases.get(machine.nodeUid), Date.now())) return true;
+  return isCurrent(await readLease(cluster, machine, signal), Date.now());
 }
 
 export const hasStopped = ({ state }: Sight): boolean => state === 'released' || state === 'off';
@@ -35,7 +40,7 @@ export async function signOfLife(
   kind?: Kind,
 ): Promise<string | undefined> {
   const inCluster = kind !== 'delete-cluster' && (await ownNode({ cluster, machine, signal }));
-  if (inCluster && (await hasCurrentLease(cluster, machine, signal)))
+  if (inCluster && isCurrent(await readLease(cluster, machine, signal), Date.now()))
     return `the Node Lease of ${machine.name} is current`;
   const sight = await cluster.driver.observe(machine, { signal, kind });
   return answers(cluster, sight) ? `${machine.name} answers on its ${cluster.driverName} API` : undefined;

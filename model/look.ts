@@ -12,6 +12,8 @@ export interface Facts {
   /** The drain has timed out once, and `onDrainTimeout` says to delete. */
   pastBudgets?: boolean;
   held?: boolean;
+  /** Since when its management API has not answered the last check. */
+  silentSince?: number;
 
   sealedAt?: number;
   /** The boot that the reset is meant for, as the driver and as the Node had it. */

@@ -7,7 +7,7 @@ import { controllerOf, isFinished, isServing, runOf } from '../../model/pod.js';
 import type { MachineRecord } from '../../model/record.js';
 import { comesBack } from '../../model/vocabulary.js';
 import { pinnedNode, updateNode } from '../kubernetes/nodes.js';
-import { noSignOfLife, presenceOf, wrongMachine } from '../life.js';
+import { noSignOfLife, presenceOf, readLease, wrongMachine } from '../life.js';
 import { verdictOn } from '../looking.js';
 import { callOf, type Visit } from '../visit.js';
 import { pinMember } from './etcd.js';
@@ -33,8 +33,9 @@ export async function seal(visit: Visit): Promise<Verdict> {
     cluster.driver.observe(machine, callOf(visit)),
     cluster.live.podsOn(machine.name),
   ]);
-  const obstacle =
-    unfit(sight, 'refused') ?? (sight.state === 'released' ? undefined : await lastCheck(visit, cached, pods));
+  if (sight.state === 'silent') return unanswered(visit, sight.detail);
+  facts.silentSince = undefined;
+  const obstacle = unfit(sight) ?? (sight.state === 'released' ? undefined : await lastCheck(visit, cached, pods));
   if (obstacle) return obstacle;
   const risk = machine.controlPlane && (await pinMember(visit));
   if (risk) return risk;
@@ -77,7 +78,7 @@ async function sealUndrained(visit: Visit): Promise<Verdict> {
     if (held) return held;
   }
   const sight = await cluster.driver.observe(machine, callOf(visit));
-  const obstacle = unfit(sight, 'unreachable');
+  const obstacle = unfit(sight);
   if (obstacle) return obstacle;
   facts.sealedAt = Date.now();
   facts.bootId = sight.state === 'running' ? sight.bootId : undefined;
@@ -93,14 +94,19 @@ function reopened(node: Node): Verdict | undefined {
   return node.spec?.unschedulable ? undefined : { is: 'undone', reason: 'Somebody uncordoned it after the drain' };
 }
 
-/** A machine whose kubelet runs is not dead, so there a silent API is blamed on the way to it. */
-function unfit(sight: Sight, silence: 'refused' | 'unreachable'): Verdict | undefined {
+function unfit(sight: Sight): Verdict | undefined {
   if (sight.state === 'running' || sight.state === 'released') return undefined;
   if (sight.state === 'stranger') return wrongMachine(sight.detail);
-  if (sight.state === 'busy' || sight.state === 'queued')
-    return waiting(`Something else is at work on it: ${sight.detail}`, { urgent: true });
-  if (silence === 'unreachable' || sight.state === 'off') return noSignOfLife(sight);
-  return waiting(`Its kubelet runs, but its management API does not answer: ${sight.detail}`, { clock: 'refused' });
+  if (sight.state === 'off' || sight.state === 'silent') return noSignOfLife(sight);
+  return waiting(`Something else is at work on it: ${sight.detail}`, { urgent: true });
+}
+
+/** A Lease outlives its machine for a while. Only one that is renewed shows that the way to the machine is at fault. */
+async function unanswered({ cluster, machine, facts, signal }: Visit, detail: string): Promise<Verdict> {
+  facts.silentSince ??= Date.now();
+  const renewedAt = Date.parse((await readLease(cluster, machine, signal))?.spec?.renewTime ?? '');
+  const clock = renewedAt > facts.silentSince ? 'refused' : 'stopped';
+  return waiting(`Its Node Lease is current, but its management API does not answer: ${detail}`, { clock });
 }
 
 /** Whether anything has come to the machine since its drain. `pods` are read live. */

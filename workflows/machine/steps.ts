@@ -26,6 +26,7 @@ export const clusterCanSpareIt: Step = {
   look: 'checkTurn',
   summary: 'Check room and quorum',
   phase: 'draining',
+  reason: () => 'Checking that the cluster can spare it',
   timeout: 'drain',
   fault,
 };
@@ -34,6 +35,7 @@ export const drained: Step = {
   look: 'drain',
   summary: 'Leave the load balancers and evict pods',
   phase: 'draining',
+  reason: () => 'Evicting its pods',
   timeout: 'drain',
   fault,
 };

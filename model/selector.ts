@@ -1,10 +1,12 @@
 import type { Requirement } from './matching.js';
 
-const KEY = String.raw`((?:[a-z0-9][-a-z0-9.]*\/)?[A-Za-z0-9][-\w.]*)`;
-const VALUE = String.raw`(?:[A-Za-z0-9][-\w.]*)?`;
+const NAME = String.raw`[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?`;
+const DNS_LABEL = '[a-z0-9](?:[-a-z0-9]*[a-z0-9])?';
+const KEY = String.raw`((?:${DNS_LABEL}(?:\.${DNS_LABEL})*\/)?${NAME})`;
+const VALUE = new RegExp(`^(?:${NAME})?$`);
 const PRESENCE = new RegExp(String.raw`^(!)?\s*${KEY}$`);
-const COMPARISON = new RegExp(String.raw`^${KEY}\s*(==|=|!=|>|<)\s*(${VALUE})$`);
-const MEMBERSHIP = new RegExp(String.raw`^${KEY}\s+(in|notin)\s*\(([-\w.,\s]+)\)$`);
+const COMPARISON = new RegExp(String.raw`^${KEY}\s*(==|=|!=|>|<)([^,]*)$`);
+const MEMBERSHIP = new RegExp(String.raw`^${KEY}\s+(in|notin)\s*\(([^()]*)\)$`);
 
 const OPERATORS: Record<string, string> = {
   '=': 'In',
@@ -29,7 +31,7 @@ function parseRequirement(text: string): Requirement | undefined {
   const [, key, sign = '', list = ''] = COMPARISON.exec(text) ?? MEMBERSHIP.exec(text) ?? [];
   const operator = OPERATORS[sign];
   const values = list.split(',').map((value) => value.trim());
-  if (!key || !operator || values.some((value) => /\s/.test(value))) return undefined;
-  if ((sign === '>' || sign === '<') && !/^\d+$/.test(list)) return undefined;
+  if (!key || !operator || !values.every((value) => VALUE.test(value))) return undefined;
+  if ((sign === '>' || sign === '<') && !/^\d+$/.test(list.trim())) return undefined;
   return { key, operator, values };
 }

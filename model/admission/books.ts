@@ -66,6 +66,7 @@ export interface Account extends Omit<OperationReport, 'resumed' | 'lost'> {
   canary: number;
   suspend: Controller[];
 
+  /** How many of its machines that were healthy are done. */
   done: number;
   /** Some machine was let go of, and is still there. */
   spared?: boolean;
@@ -134,10 +135,10 @@ export function enterReport(books: Books, report: Report): boolean {
   const { state, ticket, forced, committed, insists } = report;
   if (state === 'done' || state === 'force-removed' || state === 'cancelled') {
     books.seats.delete(report.name);
-    if (state === 'done') account.done += 1;
+    if (state === 'done' && !seat.down) account.done += 1;
     if (state === 'cancelled') account.spared = true;
     // Marking works from a list of its own, so it may cordon this machine after it has let go.
-    if (!account.marked) account.untidy = true;
+    if (!account.marked || state === 'cancelled') account.untidy = true;
     return false;
   }
   Object.assign(seat, { state, ticket, forced, committed, insists, started: seat.started || report.started });

@@ -1,4 +1,5 @@
 import { listSome } from '../finding.js';
+import { remember } from '../placement/collections.js';
 import type { Silence } from '../silence.js';
 import { drains, type Kind } from '../vocabulary.js';
 import type { Seat } from './books.js';
@@ -36,46 +37,50 @@ interface Tally {
   held: Set<string>;
 }
 
+type Counted = Pick<Seat, 'name' | 'labels'>;
+
 export const appliesTo = (limit: Limit, kind: Kind): boolean => drains(kind) && (limit.kinds?.includes(kind) ?? true);
-const covers = ({ per, value }: Limit, seat: Seat): boolean =>
-  per === undefined || (seat.labels?.[per] ?? '') === value;
 
 /** Keeps count of the budgets through one round of grants. */
 export class Allowance {
-  readonly #tallies: Tally[];
+  /** By `per`, and then by its value. A budget per rack has hundreds of groups, and each machine is in one. */
+  readonly #tallies = new Map<string | undefined, Map<string, Tally[]>>();
   readonly #notReady: Set<string>;
 
   /** `seats` are those of machines that are in service or were, so not those that are joining. */
   constructor(survey: Survey, seats: readonly Seat[]) {
     this.#notReady = new Set(survey.notReady);
-    const touched = seats.filter((seat) => seat.started || seat.state !== 'waiting');
-    this.#tallies = survey.limits.map((limit) => {
-      const own = touched.filter((seat) => covers(limit, seat));
-      return {
-        limit,
-        unavailable: new Set([...limit.unavailable, ...own.map(({ name }) => name)]),
-        held: new Set(own.filter(({ state }) => state !== 'waiting').map(({ name }) => name)),
-      };
-    });
+    for (const limit of survey.limits) {
+      const byValue = remember(this.#tallies, limit.per, () => new Map<string, Tally[]>());
+      const tally = { limit, unavailable: new Set(limit.unavailable), held: new Set<string>() };
+      remember(byValue, limit.value, () => []).push(tally);
+    }
+    for (const seat of seats) {
+      if (seat.state !== 'waiting') this.take(seat);
+      else if (seat.started) for (const { unavailable } of this.#over(seat)) unavailable.add(seat.name);
+    }
   }
 
-  refuses(seat: Seat, kind: Kind): Refused | undefined {
+  refuses(seat: Counted, kind: Kind): Refused | undefined {
     if (this.#notReady.has(seat.name)) return undefined;
-    for (const { limit, unavailable, held } of this.#tallies) {
-      if (!appliesTo(limit, kind) || !covers(limit, seat)) continue;
+    for (const { limit, unavailable, held } of this.#over(seat)) {
       // One that counts already adds nothing, but a row of cordoned machines must still not drain all at once.
       const spent = unavailable.has(seat.name) ? held : unavailable;
-      if (spent.size >= limit.most) return { reason: explain(limit, spent), timed: limit.until !== undefined };
+      if (!appliesTo(limit, kind) || spent.size < limit.most) continue;
+      return { reason: explain(limit, spent), timed: limit.until !== undefined };
     }
     return undefined;
   }
 
-  take(seat: Seat): void {
-    for (const { limit, unavailable, held } of this.#tallies) {
-      if (!covers(limit, seat)) continue;
+  take(seat: Counted): void {
+    for (const { unavailable, held } of this.#over(seat)) {
       unavailable.add(seat.name);
       held.add(seat.name);
     }
+  }
+
+  #over({ labels }: Counted): Tally[] {
+    return [...this.#tallies].flatMap(([per, byValue]) => byValue.get((per && labels?.[per]) ?? '') ?? []);
   }
 }
 

@@ -4,6 +4,7 @@ import type { Budget } from '../cluster-rules.js';
 import { toMs } from '../duration.js';
 import type { Node } from '../kubernetes.js';
 import { isClosedByOthers, isReady } from '../node.js';
+import { groupBy } from '../placement/collections.js';
 import { silentNodes } from '../silence.js';
 import type { Limit, Survey } from './limits.js';
 
@@ -19,13 +20,7 @@ export function surveyOf(nodes: readonly Node[], budgets: readonly Budget[], now
     const until = inForceUntil(budget, now);
     if (until === undefined) return [];
     const { per, kinds, maxUnavailable } = budget;
-    const groups = new Map<string, Node[]>(per === undefined ? [['', []]] : []);
-    for (const node of nodes) {
-      const value = per === undefined ? '' : (node.metadata.labels?.[per] ?? '');
-      const group = groups.get(value) ?? [];
-      group.push(node);
-      groups.set(value, group);
-    }
+    const groups = groupBy(nodes, ({ metadata }) => (per && metadata.labels?.[per]) ?? '');
     return [...groups].map(([value, group]) => ({
       name: `budgets[${index}]`,
       per,

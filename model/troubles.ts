@@ -21,13 +21,16 @@ const FATAL_STATES: Record<string, string> = {
 
 /** Something that keeps a replacement from starting, and will not mend by itself. */
 export interface Trouble {
+  /** `namespace/name`. */
+  object: string;
   /** As `ignoredEvents` names it. */
   reason: string;
   text: string;
 }
 
 function trouble(object: string, reason: string, message = ''): Trouble {
-  return { reason, text: `${object} has ${reason}: ${message.slice(0, 300).replace(/\.\s*$/, '')}` };
+  const quote = message.slice(0, 300).replace(/\.\s*$/, '');
+  return { object, reason, text: `${object} has ${reason}${quote && `: ${quote}`}` };
 }
 
 export function isUnschedulable(pod: Pod): boolean {
@@ -40,9 +43,12 @@ const scheduling = (pod: Pod) => pod.status?.conditions?.find(({ type }) => type
 export function troublesOf(pod: Pod, events: readonly KubeEvent[]): Trouble[] {
   if (isUnschedulable(pod)) return [trouble(nameOf(pod), 'FailedScheduling', scheduling(pod)?.message)];
   const containers = [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
-  const states = containers.flatMap(({ state }) => {
+  const states = containers.flatMap(({ state, ready, restartCount }) => {
     const reason = FATAL_STATES[state?.waiting?.reason ?? ''];
-    return reason ? [trouble(nameOf(pod), reason, state?.waiting?.message)] : [];
+    if (reason) return [trouble(nameOf(pod), reason, state?.waiting?.message)];
+    // A crash loop shows as such only between two tries, and must not seem mended during each.
+    const loops = !ready && restartCount >= 2;
+    return loops ? [trouble(nameOf(pod), 'CrashLoopBackOff', `restarted ${restartCount} times`)] : [];
   });
   if (containers.some(({ state }) => state?.running)) return states;
   const relevant = events.filter(({ reason }) => reason !== 'FailedScheduling');

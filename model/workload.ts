@@ -28,20 +28,29 @@ export interface Replicas {
   pods: Pod[];
 }
 
+const successors = ({ uids }: Displaced, pods: Pod[]): Pod[] =>
+  pods.filter((pod) => isActive(pod) && !uids.includes(pod.metadata.uid));
+
+/** How many Ready pods the controller lacks, of those that it had and still wants. */
+export function shortfall(displaced: Displaced, { wanted, firstOrdinal, pods }: Replicas): number {
+  const serving = successors(displaced, pods).filter(isServing);
+  if (displaced.kind === 'ReplicaSet') return Math.max(0, Math.min(displaced.ready, wanted) - serving.length);
+  return [...new Set(displaced.pods)].filter((name) => {
+    const ordinal = Number(name.slice(name.lastIndexOf('-') + 1)) - firstOrdinal;
+    return ordinal >= 0 && ordinal < wanted && !serving.some(({ metadata }) => metadata.name === name);
+  }).length;
+}
+
 /** Whether the controller has made good what was taken from it at `since`, or no longer wants to. */
-export function isMadeGood(displaced: Displaced, { wanted, firstOrdinal, pods }: Replicas, since: number): boolean {
-  const others = pods.filter((pod) => isActive(pod) && !displaced.uids.includes(pod.metadata.uid));
-  if (displaced.kind === 'StatefulSet') {
-    return displaced.pods.every((name) => {
-      const ordinal = Number(name.slice(name.lastIndexOf('-') + 1));
-      const unwanted = ordinal < firstOrdinal || ordinal >= firstOrdinal + wanted;
-      return unwanted || others.some((pod) => pod.metadata.name === name && isServing(pod));
-    });
-  }
-  if (others.filter(isServing).length >= Math.min(displaced.ready, wanted)) return true;
+export function isMadeGood(displaced: Displaced, replicas: Replicas, since: number): boolean {
+  if (shortfall(displaced, replicas) === 0) return true;
+  if (displaced.kind === 'StatefulSet') return false;
   // An old pod that has failed elsewhere since is not this drain's doing.
+  const others = successors(displaced, replicas.pods);
   const replacements = newerThan(others, since);
-  return others.length >= wanted && replacements.length >= displaced.pods.length && replacements.every(isServing);
+  return (
+    others.length >= replicas.wanted && replacements.length >= displaced.pods.length && replacements.every(isServing)
+  );
 }
 
 /** Creation times are in whole seconds. */

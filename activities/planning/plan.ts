@@ -1,12 +1,22 @@
 import { Outage, Refusal } from '../../model/errors.js';
+import type { Finding } from '../../model/finding.js';
+import type { Pod } from '../../model/kubernetes.js';
 import { isControlPlane, pin } from '../../model/node.js';
 import type { Plan } from '../../model/plan.js';
 import { namedIn } from '../../model/planning/choose.js';
-import { type Draft, draftPlan, inEtcdOrder, isChosenBySlipway, judgeQuorum } from '../../model/planning/draft.js';
+import {
+  type Draft,
+  draftPlan,
+  inEtcdOrder,
+  isChosenBySlipway,
+  judgeBudgets,
+  judgeQuorum,
+} from '../../model/planning/draft.js';
 import { draftJoin } from '../../model/planning/join.js';
 import { Report } from '../../model/planning/report.js';
 import { Situation } from '../../model/planning/situation.js';
-import type { Policy } from '../../model/policy.js';
+import { isFooting } from '../../model/pod.js';
+import type { Controller, Policy } from '../../model/policy.js';
 import { resolvePolicy } from '../../model/policy-layers.js';
 import type { Hold, Member } from '../../model/protocol.js';
 import { memberOf } from '../../model/quorum.js';
@@ -44,10 +54,8 @@ export async function planOperation(
       if (drains(kind)) await askEtcd(cluster, situation, draft, signal);
     });
   }
-  for (const controller of kind === 'join' ? [] : policy.suspend) {
-    if (await cluster.kube.find(pathOfController(controller), { signal })) continue;
-    draft.report.add(true, 'no-such-controller', '`suspend` names what does not exist', nameOfController(controller));
-  }
+  judgeBudgets(situation, cluster.rules.budgets, draft);
+  if (kind !== 'join') await checkSuspend(cluster, policy.suspend, draft.report, signal);
   return finish(situation, draft);
 }
 
@@ -60,8 +68,7 @@ export async function planForceRemoval(
 ): Promise<Planned> {
   const policy = resolvePolicy('scale-down', cluster.rules.policy);
   const situation = new Situation(await takeSnapshot(cluster, holds, signal), 'scale-down', policy);
-  const byName = new Map(situation.snapshot.nodes.map((node) => [node.metadata.name, node]));
-  const nodes = namedIn(request.machines ?? [], byName, 'Node').map(({ item }) => item);
+  const nodes = namedIn(request.machines ?? [], situation.nodes, 'Node').map(({ item }) => item);
   const draft: Draft = {
     members: nodes.map((node) => ({ ...pin(node), down: true })),
     machines: [],
@@ -91,6 +98,21 @@ async function joining(
 ): Promise<Draft> {
   const [all, version] = await Promise.all([records.list(), kube.get<{ gitVersion: string }>('/version', { signal })]);
   return draftJoin(situation, request, all, version.gitVersion);
+}
+
+async function checkSuspend(
+  { kube }: Cluster,
+  controllers: Controller[],
+  report: Report,
+  signal: AbortSignal,
+): Promise<void> {
+  for (const controller of controllers) {
+    const found = await kube.find<{ spec?: { template?: Pod } }>(pathOfController(controller), { signal });
+    const name = nameOfController(controller);
+    if (!found) report.add(true, 'no-such-controller', '`suspend` names what does not exist', name);
+    else if (found.spec?.template && isFooting(found.spec.template))
+      report.add(true, 'own-footing', '`suspend` would stop Slipway or its Temporal', name);
+  }
 }
 
 function canDo(driver: MachineDriver, kind: Kind): boolean {
@@ -136,12 +158,10 @@ async function askDriver(
   });
   // A machine that has to come back cannot do without being reached, whatever the policy allows.
   const waivable = policy.allowUnproven && (kind === 'scale-down' || kind === 'delete-cluster');
-  for (const finding of blockers) {
-    const waived = waivable && finding.code === 'no-proof';
-    draft.report.include(!waived, finding);
-    const unproven = new Set(waived ? finding.machines : []);
-    for (const member of draft.members) if (unproven.has(member.name)) member.unproven = true;
-  }
+  const isWaived = ({ code }: Finding): boolean => waivable && code === 'no-proof';
+  for (const finding of blockers) draft.report.include(!isWaived(finding), finding);
+  const unproven = new Set(blockers.filter(isWaived).flatMap(({ machines = [] }) => machines));
+  for (const member of draft.members) if (unproven.has(member.name)) member.unproven = true;
   for (const finding of warnings) draft.report.include(false, finding);
 }
 

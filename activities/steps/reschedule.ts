@@ -9,7 +9,7 @@ import { isActive, isServing } from '../../model/pod.js';
 import { awaitingReplacements } from '../../model/reasons.js';
 import { creationTroubles, isUnschedulable, type Trouble, troublesOf } from '../../model/troubles.js';
 import { comesBack } from '../../model/vocabulary.js';
-import { type Displaced, isMadeGood, newerThan, type Replicas } from '../../model/workload.js';
+import { type Displaced, isMadeGood, newerThan, type Replicas, shortfall } from '../../model/workload.js';
 import type { Cluster } from '../cluster.js';
 import { pathOf } from '../kubernetes/paths.js';
 import { presenceOf } from '../life.js';
@@ -47,11 +47,16 @@ export async function awaitReplacements(visit: Visit): Promise<Verdict> {
   const texts: string[] = [];
   for (const { entry, replicas, late, graceUntil } of missing) {
     const troubles = await troublesIn(cluster, entry, replicas, late, drainedAt);
-    const fatal = troubles.find(({ reason }) => !operation.policy.ignoredEvents.includes(reason));
-    if (fatal && graceUntil <= Date.now()) return blocked(`A replacement cannot start: ${fatal.text}`);
+    const fatal = troubles.filter(({ reason }) => !operation.policy.ignoredEvents.includes(reason));
+    // The replacement of a pod that was broken before may be broken too, beside those that are waited for.
+    const hopeful = late.filter((pod) => !fatal.some(({ object }) => object === nameOf(pod)));
+    if (fatal[0] && hopeful.length < shortfall(entry, replicas) && graceUntil <= Date.now()) {
+      return blocked(`A replacement cannot start: ${fatal[0].text}`);
+    }
     texts.push(...troubles.map(({ text }) => text));
   }
-  const graceUntil = Math.max(...missing.map(({ graceUntil }) => graceUntil));
+  // One workload's grace does not put off another's timeout.
+  const graceUntil = Math.min(...missing.map(({ graceUntil }) => graceUntil));
   const graced = graceUntil > Date.now() && (texts.length > 0 || Date.now() - drainedAt > 60 * SECOND);
   const pods = missing.flatMap(({ late }) => late.map(nameOf)).sort();
   const reason = [
@@ -85,7 +90,7 @@ function lateReplacements(entry: Displaced, { pods }: Replicas, since: number): 
 function needsThisMachine({ cluster, machine }: Visit, late: Pod[]): boolean {
   if (late.length === 0 || !late.every(isUnschedulable)) return false;
   const key = `${machine.nodeUid} ${late.map(({ metadata }) => metadata.uid)}`;
-  const answer = pinned.get(key) ?? pinnedPods(cluster.cache.layout(), machine.name, late).size === late.length;
+  const answer = pinned.get(key) ?? pinnedPods(cluster.cache.layout(), [[machine.name, late]]).size === late.length;
   if (!pinned.has(key)) pinned.set(key, answer);
   return answer;
 }

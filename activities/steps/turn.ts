@@ -5,15 +5,16 @@ import { nameOf } from '../../model/kubernetes.js';
 import { DONE, type Verdict, waiting } from '../../model/look.js';
 import { marksOf } from '../../model/marks.js';
 import { isReady } from '../../model/node.js';
-import { type Homeless, Room } from '../../model/placement/room.js';
-import { pinnedPods } from '../../model/planning/pinned.js';
-import { isFooting, needsPlace } from '../../model/pod.js';
+import { type Homeless, type Layout, Room } from '../../model/placement/room.js';
+import { pinnedPods, whenBack } from '../../model/planning/pinned.js';
+import { claimsOf, isFooting, needsPlace } from '../../model/pod.js';
 import { comesBack } from '../../model/vocabulary.js';
 import type { Cluster } from '../cluster.js';
 import { batched } from '../kubernetes/live.js';
 import { presenceOf } from '../life.js';
 import type { Visit } from '../visit.js';
 import { quorumObstacle } from './etcd.js';
+import { localDataOn } from './shared.js';
 
 /** By Node UID: machines that have passed, and whose drain the cache does not show yet. */
 const justPassed = new LRUCache<string, true>({ max: 10_000, ttl: 5 * SECOND });
@@ -48,21 +49,31 @@ function findRoom(cluster: Cluster, visits: readonly Visit[]): Homeless[][] {
   const room = new Room(layout, { moves: needsPlace });
   room.remove(draining.map(({ metadata }) => metadata.name).filter((name) => !asking.has(name)));
 
-  return visits.map(({ machine, operation: { kind, policy }, parked }) => {
-    const pods = cluster.cache.pods.by('node', machine.name);
-    let { homeless } = room.tryRemove(machine.name);
-    if (homeless.length === 0) {
-      if (!parked) justPassed.set(machine.nodeUid, true);
-      return homeless;
-    }
-    if (comesBack(kind) || policy.allowDataLoss) {
-      const stranded = pods.filter((pod) => homeless.some(({ pod: name }) => name === nameOf(pod)));
-      const pinned = pinnedPods(layout, machine.name, stranded);
-      homeless = homeless.filter(({ pod }) => !pinned.has(pod));
-    }
-    const footing = new Set(pods.filter(isFooting).map(nameOf));
-    if (policy.onNoRoom === 'proceed') homeless = homeless.filter(({ pod }) => footing.has(pod));
-    if (homeless.length === 0) room.remove([machine.name]);
-    return homeless;
+  return visits.map((visit) => {
+    const { machine, parked } = visit;
+    const { homeless } = room.tryRemove(machine.name);
+    const harmed = homeless.length > 0 ? harmedAmong(homeless, visit, layout) : [];
+    if (harmed.length > 0) return harmed;
+    if (homeless.length > 0) room.remove([machine.name]);
+    if (!parked) justPassed.set(machine.nodeUid, true);
+    return [];
   });
+}
+
+/** Leaves out the pods that no wait would find a place for. Whether their data may be lost is for the drain to say. */
+function harmedAmong(homeless: Homeless[], visit: Visit, layout: Layout): Homeless[] {
+  const { cluster, machine, operation } = visit;
+  const node = cluster.cache.nodes.get(machine.name);
+  const pods = cluster.cache.pods.by('node', machine.name);
+  const names = new Set(homeless.map(({ pod }) => pod));
+  let optional = pods.filter((pod) => names.has(nameOf(pod)) && !isFooting(pod));
+
+  if (operation.policy.onNoRoom === 'refuse') {
+    const local = new Set((node ? localDataOn(visit, node, pods) : []).map(({ claim }) => claim));
+    const later = { ...layout, nodes: layout.nodes.map(whenBack) };
+    const pinned = pinnedPods(later, comesBack(operation.kind) ? [[machine.name, optional]] : []);
+    optional = optional.filter((pod) => pinned.has(nameOf(pod)) || claimsOf(pod).some((claim) => local.has(claim)));
+  }
+  for (const pod of optional) names.delete(nameOf(pod));
+  return homeless.filter(({ pod }) => names.has(pod));
 }

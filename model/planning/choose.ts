@@ -2,28 +2,38 @@ import { counted, listSome } from '../finding.js';
 import type { Labels, Node } from '../kubernetes.js';
 import { meets } from '../matching.js';
 import { holdOn, isClosedByOthers, isControlPlane, isExemptFromScaleDown, managerOf, zoneOf } from '../node.js';
+import { groupBy } from '../placement/collections.js';
 import { NoSuchMachine } from '../plan.js';
 import { protectionOf } from '../pod.js';
 import { lastingObjection } from '../refusals.js';
 import { MOST_MACHINES, type OperationRequest } from '../request.js';
 import { parseSelector } from '../selector.js';
 import { identityTrouble, isServer } from './inspect.js';
-import type { RoomCheck } from './room-check.js';
-import { groupBy, type Situation } from './situation.js';
+import { coresOf, type RoomCheck } from './room-check.js';
+import type { Situation } from './situation.js';
 
 export interface Choice<T = Node> {
   item: T;
   why: string;
 }
 
+export interface Chosen {
+  choices: Choice[];
+  /** Where Slipway found no set that fits: the size of the largest that does. */
+  could?: number;
+}
+
 /** In the order in which Slipway takes machines. The last is taken only so that the plan can say what is wrong. */
-const TIERS = [
-  'It is down',
-  'It has no pods to move',
-  'Its zone has the most machines, and it has the fewest pods there',
-  'No machine that is easier to drain is left',
-  'No machine that could go is left',
-] as const;
+const TIERS = {
+  down: 'It is down',
+  empty: 'It has no pods to move',
+  ordinary: 'Its zone has the most machines, and it has the fewest pods there',
+  awkward: 'No machine that is easier to drain is left',
+  barred: 'No machine that could go is left',
+} as const;
+const SMALL = 'It is among the smallest, and the pods need the larger machines';
+
+type Tiers = Record<keyof typeof TIERS, Choice[]>;
 
 export function selectedBy({ selector }: OperationRequest): (labels: Labels | undefined) => boolean {
   const requirements = selector === undefined ? [] : parseSelector(selector);
@@ -41,12 +51,11 @@ export function withinLimit<T>(items: T[]): T[] {
   throw new NoSuchMachine(`That is ${items.length} machines, and one operation takes at most ${MOST_MACHINES}`);
 }
 
-export function choose(situation: Situation, request: OperationRequest, room: RoomCheck): Choice[] {
+export function choose(situation: Situation, request: OperationRequest, room: RoomCheck): Chosen {
   const { nodes } = situation.snapshot;
-  if (request.kind === 'delete-cluster')
-    return withinLimit(nodes.map((item) => ({ item, why: 'The cluster is being deleted' })));
-  if (request.machines)
-    return namedIn(request.machines, new Map(nodes.map((node) => [node.metadata.name, node])), 'Node');
+  const all = (items: Node[], why: string): Chosen => ({ choices: withinLimit(items.map((item) => ({ item, why }))) });
+  if (request.kind === 'delete-cluster') return all(nodes, 'The cluster is being deleted');
+  if (request.machines) return { choices: namedIn(request.machines, situation.nodes, 'Node') };
 
   const selects = selectedBy(request);
   const pool = nodes.filter((node) => !isControlPlane(node) && selects(node.metadata.labels));
@@ -59,36 +68,56 @@ export function choose(situation: Situation, request: OperationRequest, room: Ro
   }
   const staying = pool.filter((node) => !situation.isLeaving(node));
   const count = request.targetSize === undefined ? request.count : Math.max(0, staying.length - request.targetSize);
-  if (count === undefined) return withinLimit(pool.map((item) => ({ item, why: 'The selector matches it' })));
+  if (count === undefined) return all(pool, 'The selector matches it');
 
   const tiers = rank(situation, pool);
-  const easiest = pick(tiers, staying, count, () => true);
-  if (request.kind !== 'scale-down' || room.fitTogether(easiest.map(({ item }) => item))) return withinLimit(easiest);
-  const fitting = pick(tiers, staying, count, room.oneByOne());
-  return withinLimit(fitting.length === count ? fitting : topUp(fitting, easiest, count));
+  const easiest = withinLimit(pick(Object.values(tiers), staying, count, () => true));
+  if (request.kind !== 'scale-down' || room.fitTogether(nodesOf(easiest))) return { choices: easiest };
+
+  const fitting = largestFitting(tiers, staying, count, room);
+  if (fitting.length === count) return { choices: fitting };
+  // The plan still shows as many as were asked for, and is refused.
+  const taken = new Set(nodesOf(fitting));
+  const choices = [...fitting, ...easiest.filter(({ item }) => !taken.has(item))].slice(0, count);
+  return { choices, could: fitting.length };
 }
 
-/** With too few that fit, the plan still shows as many as were asked for, and is refused with `no-room`. */
-function topUp(fitting: Choice[], others: Choice[], count: number): Choice[] {
-  const taken = new Set(fitting.map(({ item }) => item));
-  return [...fitting, ...others.filter(({ item }) => !taken.has(item))].slice(0, count);
+const nodesOf = (choices: Choice[]): Node[] => choices.map(({ item }) => item);
+
+/** In the usual order if that will do. Else the smallest go, since a large empty machine may be all the room there is. */
+function largestFitting(tiers: Tiers, staying: Node[], count: number, room: RoomCheck): Choice[] {
+  const { down, empty, ordinary, awkward } = tiers;
+  const attempt = (order: Choice[][]): Choice[] => {
+    const picked = pick(order, staying, count, room.oneByOne());
+    return picked.slice(0, room.countFitting(nodesOf(picked)));
+  };
+  const usual = attempt([down, empty, ordinary, awkward]);
+  const bySize = [...groupBy([...empty, ...ordinary], ({ item }) => String(coresOf(item)))];
+  if (usual.length === count || bySize.length < 2) return usual;
+
+  const smallFirst = bySize
+    .sort(([a], [b]) => Number(a) - Number(b))
+    .map(([, choices]) => choices.map(({ item }) => ({ item, why: SMALL })));
+  const small = attempt([down, ...smallFirst, awkward]);
+  return small.length > usual.length ? small : usual;
 }
 
-function rank(situation: Situation, pool: Node[]): Node[][] {
+function rank(situation: Situation, pool: Node[]): Tiers {
   const { policy, snapshot, kind } = situation;
-  const tierOf = (node: Node): number => {
+  const tierOf = (node: Node): keyof Tiers => {
     const data = kind !== 'reboot' && situation.dataOnlyOn(node).length > 0;
     const barred =
       situation.holdOn(node) || managerOf(node) || identityTrouble(situation, node) || isServer(situation, node);
-    if (barred || (data && !policy.allowDataLoss) || (kind === 'scale-down' && isExemptFromScaleDown(node))) return 4;
-    if (data || holdOn(node) !== undefined) return 3;
-    if (situation.isDown(node)) return 0;
+    if (barred || (data && !policy.allowDataLoss) || (kind === 'scale-down' && isExemptFromScaleDown(node)))
+      return 'barred';
+    if (data || holdOn(node) !== undefined) return 'awkward';
+    if (situation.isDown(node)) return 'down';
     const pods = situation.podsLeaving(node);
     const held = pods.some(
       (pod) => protectionOf(pod, snapshot.now) || lastingObjection(pod, situation.budgetsOver(pod)),
     );
-    if (held || situation.isFooting(node)) return 3;
-    return pods.length === 0 ? 1 : 2;
+    if (held || situation.isFooting(node)) return 'awkward';
+    return pods.length === 0 ? 'empty' : 'ordinary';
   };
   const ranked = pool.map((node) => ({
     node,
@@ -96,22 +125,24 @@ function rank(situation: Situation, pool: Node[]): Node[][] {
     cost: isClosedByOthers(node) ? -1 : situation.podsLeaving(node).length,
   }));
   ranked.sort((a, b) => a.cost - b.cost || (a.node.metadata.name < b.node.metadata.name ? 1 : -1));
-  return TIERS.map((_, index) => ranked.filter(({ tier }) => tier === index).map(({ node }) => node));
+  const tiers: Tiers = { down: [], empty: [], ordinary: [], awkward: [], barred: [] };
+  for (const { node, tier } of ranked) tiers[tier].push({ item: node, why: TIERS[tier] });
+  return tiers;
 }
 
 /** Tier by tier, always from the zone that has the most machines left. */
-function pick(tiers: Node[][], staying: Node[], count: number, fits: (node: Node) => boolean): Choice[] {
+function pick(tiers: Choice[][], staying: Node[], count: number, fits: (node: Node) => boolean): Choice[] {
   const zone = (node: Node): string => zoneOf(node) ?? '';
   const left = new Map([...groupBy(staying, zone)].map(([name, nodes]) => [name, nodes.length]));
   const chosen: Choice[] = [];
-  for (const [index, tier] of tiers.entries()) {
-    const queues = groupBy(tier.toReversed(), zone);
+  for (const tier of tiers) {
+    const queues = groupBy(tier.toReversed(), ({ item }) => zone(item));
     while (chosen.length < count && queues.size > 0) {
       const [name, queue] = [...queues].reduce((a, b) => ((left.get(b[0]) ?? 0) > (left.get(a[0]) ?? 0) ? b : a));
-      const node = queue.pop();
+      const choice = queue.pop();
       if (queue.length === 0) queues.delete(name);
-      if (!node || !fits(node)) continue;
-      chosen.push({ item: node, why: TIERS[index] ?? '' });
+      if (!choice || !fits(choice.item)) continue;
+      chosen.push(choice);
       left.set(name, (left.get(name) ?? 0) - 1);
     }
   }

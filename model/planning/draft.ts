@@ -1,4 +1,7 @@
+import { Allowance } from '../admission/limits.js';
+import { surveyOf } from '../admission/survey.js';
 import { amountOf } from '../amount.js';
+import type { Budget } from '../cluster-rules.js';
 import { formatMs, MINUTE, SECOND, toMs } from '../duration.js';
 import { nameOf } from '../kubernetes.js';
 import type { EtcdMember } from '../machine.js';
@@ -30,12 +33,12 @@ export const isChosenBySlipway = ({ count, targetSize }: OperationRequest): bool
 
 export function draftPlan(situation: Situation, request: OperationRequest): Draft {
   const room = new RoomCheck(situation);
-  const choices = choose(situation, request, room);
+  const { choices, could } = choose(situation, request, room);
   const nodes = choices.map(({ item }) => item);
   const report = new Report();
   inspect(situation, nodes, report, isChosenBySlipway(request));
   const evicts = drains(request.kind);
-  const places = evicts ? room.judge(nodes, report) : new Map<string, string>();
+  const places = evicts ? room.judge(nodes, report, could) : new Map<string, string>();
 
   const members = nodes.map((node) => ({
     ...pin(node),
@@ -63,6 +66,15 @@ export function estimate({ kind, policy }: Situation, members: readonly Member[]
   const waves = Math.ceil(canary / atOnce) + Math.ceil((members.length - canary) / atOnce);
   const inEtcd = members.filter(({ controlPlane }) => controlPlane).length;
   return formatMs(each * (kind === 'delete-cluster' ? waves + Math.min(inEtcd, 1) : Math.max(waves, inEtcd)));
+}
+
+/** A budget only delays an operation, so it is a warning. */
+export function judgeBudgets({ snapshot, nodes, kind }: Situation, budgets: readonly Budget[], draft: Draft): void {
+  const allowance = new Allowance(surveyOf(snapshot.nodes, budgets, snapshot.now), []);
+  for (const { name } of draft.members) {
+    const refused = allowance.refuses({ name, labels: nodes.get(name)?.metadata.labels }, kind);
+    if (refused) draft.report.add(false, 'budget', 'These cannot start yet', refused.reason, name);
+  }
 }
 
 /** Members that are not healthy go first, since that can only help quorum, and the leader last, so that it hands over once. */

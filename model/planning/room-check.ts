@@ -1,6 +1,8 @@
 import { amountOf } from '../amount.js';
 import { listSome } from '../finding.js';
-import { type Node, nameOf } from '../kubernetes.js';
+import { type Node, nameOf, type Pod } from '../kubernetes.js';
+import { remember } from '../placement/collections.js';
+import { parseQuantity } from '../placement/resources.js';
 import { type Homeless, Room, type Verdict } from '../placement/room.js';
 import { claimsOf, isFooting, needsPlace } from '../pod.js';
 import { comesBack } from '../vocabulary.js';
@@ -8,70 +10,75 @@ import { pinnedPods } from './pinned.js';
 import type { Report } from './report.js';
 import type { Situation } from './situation.js';
 
-const namesOf = (nodes: readonly Node[]): string[] => nodes.map(({ metadata }) => metadata.name);
-const explain = (homeless: Homeless[]): string =>
-  listSome(
-    homeless.map(({ pod, from, why }) => `${pod} from ${from} (${why})`),
-    10,
-    '; ',
-  );
+const PINNED = 'These can run nowhere else, and are down until their machine is back';
+const SPARED = 'These have no other place, but are down already or bound to data that is given up';
+
+const namesOf = (nodes: readonly Node[]): string[] => nodes.map(nameOf);
+const explain = ({ pod, from, why }: Homeless): string => `${pod} from ${from} (${why})`;
+
+export const coresOf = ({ status }: Node): number => parseQuantity(status?.allocatable?.cpu ?? '0');
 
 /** Whether the pods of a plan's machines have somewhere to go, once other operations have taken theirs. */
 export class RoomCheck {
   #base?: Room;
+  readonly #verdicts = new Map<string, Verdict>();
+  readonly #bound = new Map<Node, Set<string>>();
 
   constructor(private readonly situation: Situation) {}
 
   fitTogether(nodes: readonly Node[]): boolean {
-    return this.#harmed(this.#room().ifRemoved(namesOf(nodes))).length === 0;
+    return !this.#ifRemoved(nodes).homeless.some((homeless) => this.#isHarmed(homeless));
   }
 
   /** A test that keeps each machine that passes as removed. */
   oneByOne(): (node: Node) => boolean {
     const room = this.#fresh();
     return ({ metadata: { name } }) => {
-      const verdict = room.tryRemove(name);
-      if (verdict.homeless.length === 0) return true;
-      if (this.#harmed(verdict).length > 0) return false;
-      room.remove([name]);
+      const { homeless } = room.tryRemove(name);
+      if (homeless.some((one) => this.#isHarmed(one))) return false;
+      if (homeless.length > 0) room.remove([name]);
       return true;
     };
   }
 
-  /** Reports what has no room, and returns where each pod that has would fit. */
-  judge(nodes: readonly Node[], report: Report): Map<string, string> {
+  /** Machines that passed one by one can be too many together. This is as many of the first of them as are not. */
+  countFitting(nodes: readonly Node[]): number {
+    let count = nodes.length;
+    for (let step = Math.ceil(count / 50); count > 0 && !this.fitTogether(nodes.slice(0, count)); step *= 2) {
+      count = Math.max(0, count - step);
+    }
+    return count;
+  }
+
+  /**
+   * Reports what has no room, and returns where each pod that has would fit. `could` is how many machines could go,
+   * where choosing them has shown that already.
+   */
+  judge(nodes: readonly Node[], report: Report, could?: number): Map<string, string> {
     const rolling = comesBack(this.situation.kind);
-    const verdict = rolling ? this.#eachAlone(nodes, report) : this.#room().ifRemoved(namesOf(nodes));
+    const verdict = rolling ? this.#eachAlone(nodes, report) : this.#ifRemoved(nodes);
     for (const { constraint, pods } of verdict.unmodelled) {
-      for (const pod of pods)
-        report.add(false, 'not-modelled', `The plan does not model ${constraint}, so these may find no place`, pod);
+      const lead = `The plan does not model ${constraint}, so these may find no place`;
+      for (const pod of pods) report.add(false, 'not-modelled', lead, pod);
     }
-    const harmed = this.#harmed(verdict);
-    const spared = verdict.homeless.filter((homeless) => !harmed.includes(homeless));
-    for (const { pod, from, why } of spared) {
-      report.add(
-        false,
-        'no-room',
-        'These have no other place, but are down already or bound to data that is given up',
-        `${pod} (${why})`,
-        from,
-      );
+    const harmed: Homeless[] = [];
+    for (const homeless of verdict.homeless) {
+      if (this.#isHarmed(homeless)) harmed.push(homeless);
+      else report.add(false, 'no-room', SPARED, explain(homeless), homeless.from);
     }
-    if (harmed.length > 0) this.#refuse(nodes, harmed, report);
+    if (harmed.length > 0) this.#refuse(nodes, harmed, report, could);
     else if (rolling) this.#checkWindow(nodes, verdict, report);
     return new Map(verdict.moves.map(({ pod, to }) => [pod, to]));
   }
 
-  #refuse(nodes: readonly Node[], harmed: Homeless[], report: Report): void {
+  #refuse(nodes: readonly Node[], harmed: Homeless[], report: Report, known?: number): void {
     const { kind, policy, snapshot } = this.situation;
     const machines = [...new Set(harmed.map(({ from }) => from))];
-    const lightestFirst = nodes.toSorted(
-      (a, b) => this.situation.podsLeaving(a).length - this.situation.podsLeaving(b).length,
-    );
     const could = comesBack(kind)
       ? nodes.length - machines.length
-      : Math.min(nodes.length - 1, lightestFirst.filter(this.oneByOne()).length);
-    const detail = `There is no room for ${explain(harmed)}. ${could} of the ${nodes.length} machines could go`;
+      : (known ?? this.countFitting(this.#lightestFirst(nodes).filter(this.oneByOne())));
+    const pods = listSome(harmed.map(explain), 10, '; ');
+    const detail = `There is no room for ${pods}. ${could} of the ${nodes.length} machines could go`;
     report.include(policy.onNoRoom === 'refuse', { code: 'no-room', detail, machines });
 
     const footing = new Set(snapshot.pods.filter(isFooting).map(nameOf));
@@ -82,61 +89,60 @@ export class RoomCheck {
 
   /** Machines that come back need room only for as long as they are away. Pods that can only run there wait for them. */
   #eachAlone(nodes: readonly Node[], report: Report): Verdict {
-    const verdicts = nodes.map((node) => {
-      const { name } = node.metadata;
-      const verdict = this.#room().ifRemoved([name]);
-      const stranded = this.situation
-        .podsLeaving(node)
-        .filter((pod) => !isFooting(pod) && verdict.homeless.some((one) => one.pod === nameOf(pod)));
-      const bound = this.#boundToData(node);
-      const others = stranded.filter((pod) => !bound.has(nameOf(pod)));
-      const pinned = others.length > 0 ? pinnedPods(this.situation.snapshot, name, others) : new Set<string>();
-      const waits = stranded.map(nameOf).filter((pod) => pinned.has(pod) || bound.has(pod));
-      for (const pod of waits)
-        report.add(
-          false,
-          'pinned-pod',
-          'These can run nowhere else, and are down until their machine is back',
-          pod,
-          name,
-        );
-      return { ...verdict, homeless: verdict.homeless.filter(({ pod }) => !waits.includes(pod)) };
-    });
+    const verdicts = nodes.map((node) => this.#room().ifRemoved([nameOf(node)]));
+    const homeless = verdicts.flatMap(({ homeless }) => homeless);
+    const names = new Set(homeless.map(({ pod }) => pod));
+    const stranded = (node: Node): Pod[] =>
+      this.situation.podsLeaving(node).filter((pod) => names.has(nameOf(pod)) && !isFooting(pod));
+    const isBound = (pod: Pod, node: Node): boolean => this.#boundToData(node).has(nameOf(pod));
+    const waiting = pinnedPods(
+      this.situation.snapshot,
+      nodes.map((node) => [nameOf(node), stranded(node).filter((pod) => !isBound(pod, node))]),
+    );
+    for (const node of nodes) {
+      for (const pod of stranded(node)) {
+        if (isBound(pod, node)) waiting.add(nameOf(pod));
+        if (waiting.has(nameOf(pod))) report.add(false, 'pinned-pod', PINNED, nameOf(pod), nameOf(node));
+      }
+    }
     return {
       moves: verdicts.flatMap(({ moves }) => moves),
-      homeless: verdicts.flatMap(({ homeless }) => homeless),
+      homeless: homeless.filter(({ pod }) => !waiting.has(pod)),
       unmodelled: verdicts.flatMap(({ unmodelled }) => unmodelled),
     };
   }
 
   #checkWindow(nodes: readonly Node[], alone: Verdict, report: Report): void {
-    const size = amountOf(this.situation.policy.maxParallel, nodes.length);
-    const fullest = nodes.toSorted(
-      (a, b) => this.situation.podsLeaving(b).length - this.situation.podsLeaving(a).length,
-    );
+    const size = Math.min(nodes.length, amountOf(this.situation.policy.maxParallel, nodes.length));
     const movable = new Set(alone.moves.map(({ pod }) => pod));
-    const crowded = size > 1 ? this.#room().ifRemoved(namesOf(fullest.slice(0, size))).homeless : [];
+    const crowded = size > 1 ? this.#ifRemoved(this.#lightestFirst(nodes).slice(-size)).homeless : [];
     if (!crowded.some(({ pod }) => movable.has(pod))) return;
-    report.include(false, {
-      code: 'no-room',
-      detail: `There is no room for ${size} machines to be away at once, so fewer will move together`,
-    });
+    const detail = `There is no room for ${size} machines to be away at once, so fewer will move together`;
+    report.include(false, { code: 'no-room', detail });
   }
 
-  /** The homeless pods that the operation would be to blame for, and that `local-data` does not speak for. */
-  #harmed({ homeless }: Verdict): Homeless[] {
-    if (homeless.length === 0) return homeless;
-    const from = new Set(homeless.map(({ from }) => from));
-    const nodes = this.situation.snapshot.nodes.filter(({ metadata }) => from.has(metadata.name));
-    const down = new Set(namesOf(nodes.filter((node) => this.situation.isDown(node))));
-    const bound = new Set(nodes.flatMap((node) => [...this.#boundToData(node)]));
-    return homeless.filter(({ pod, from }) => !down.has(from) && !bound.has(pod));
+  #lightestFirst(nodes: readonly Node[]): Node[] {
+    const load = (node: Node): number => this.situation.podsLeaving(node).length;
+    return nodes.toSorted((a, b) => coresOf(a) - coresOf(b) || load(a) - load(b));
+  }
+
+  /** The operation would be to blame, and `local-data` does not speak for it. */
+  #isHarmed({ pod, from }: Homeless): boolean {
+    const node = this.situation.nodes.get(from);
+    return !node || !(this.situation.isDown(node) || this.#boundToData(node).has(pod));
   }
 
   #boundToData(node: Node): Set<string> {
-    const claims = new Set(this.situation.dataOnlyOn(node).map(({ claim }) => claim));
-    const pods = this.situation.podsLeaving(node).filter((pod) => claimsOf(pod).some((claim) => claims.has(claim)));
-    return new Set(pods.map(nameOf));
+    return remember(this.#bound, node, () => {
+      const claims = new Set(this.situation.dataOnlyOn(node).map(({ claim }) => claim));
+      const pods = this.situation.podsLeaving(node).filter((pod) => claimsOf(pod).some((claim) => claims.has(claim)));
+      return new Set(pods.map(nameOf));
+    });
+  }
+
+  #ifRemoved(nodes: readonly Node[]): Verdict {
+    const names = namesOf(nodes).sort();
+    return remember(this.#verdicts, names.join(), () => this.#room().ifRemoved(names));
   }
 
   #room(): Room {

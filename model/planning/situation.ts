@@ -2,6 +2,7 @@ import { type DisruptionBudget, type Node, nameOf, type Pod } from '../kubernete
 import { type LocalData, localDataFinder } from '../local-data.js';
 import { holderOf } from '../marks.js';
 import { isReady, systemUuidOf } from '../node.js';
+import { groupBy, remember } from '../placement/collections.js';
 import type { Layout } from '../placement/room.js';
 import { budgetsOver, isFooting, mustLeave } from '../pod.js';
 import type { Policy } from '../policy.js';
@@ -18,22 +19,21 @@ export interface Snapshot extends Layout {
   now: number;
 }
 
-export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
-  }
-  return groups;
-}
+export { groupBy };
+
+/** A budget is filed under one of the labels that it asks for, since one namespace may have thousands. */
+const shelf = (namespace = '', label: string[] = []): string => `${namespace} ${label.join('=')}`;
 
 /** A snapshot of the cluster, indexed for the questions that a plan asks about each machine. */
 export class Situation {
+  readonly nodes: Map<string, Node>;
   readonly #pods: Map<string, Pod[]>;
   readonly #budgets: Map<string, DisruptionBudget[]>;
   readonly #uuids: Map<string, Node[]>;
   readonly #holds: Map<string, Hold>;
   readonly #operations: Map<string, Hold>;
+  readonly #leaving = new Map<Node, Pod[]>();
+  readonly #data = new Map<Node, LocalData[]>();
   #alone?: (node: Node) => LocalData[];
 
   constructor(
@@ -41,8 +41,11 @@ export class Situation {
     readonly kind: Kind,
     readonly policy: Policy,
   ) {
+    this.nodes = new Map(snapshot.nodes.map((node) => [node.metadata.name, node]));
     this.#pods = groupBy(snapshot.pods, (pod) => pod.spec?.nodeName ?? '');
-    this.#budgets = groupBy(snapshot.budgets, ({ metadata }) => metadata.namespace ?? '');
+    this.#budgets = groupBy(snapshot.budgets, ({ metadata, spec }) =>
+      shelf(metadata.namespace, Object.entries(spec?.selector?.matchLabels ?? {})[0]),
+    );
     this.#uuids = groupBy(snapshot.nodes, systemUuidOf);
     this.#holds = new Map(snapshot.holds.map((hold) => [hold.name, hold]));
     this.#operations = new Map(snapshot.holds.map((hold) => [hold.operation, hold]));
@@ -53,11 +56,16 @@ export class Situation {
   }
 
   podsLeaving(node: Node): Pod[] {
-    return this.podsOn(node).filter(mustLeave);
+    return remember(this.#leaving, node, () => this.podsOn(node).filter(mustLeave));
   }
 
   budgetsOver(pod: Pod): DisruptionBudget[] {
-    return budgetsOver(pod, this.#budgets.get(pod.metadata.namespace ?? '') ?? []);
+    const { namespace, labels = {} } = pod.metadata;
+    const shelves = [shelf(namespace), ...Object.entries(labels).map((label) => shelf(namespace, label))];
+    return budgetsOver(
+      pod,
+      shelves.flatMap((key) => this.#budgets.get(key) ?? []),
+    );
   }
 
   withUuid(uuid: string): Node[] {
@@ -90,7 +98,8 @@ export class Situation {
   /** What no other machine can reach. */
   dataOnlyOn(node: Node): LocalData[] {
     this.#alone ??= this.localData(new Set());
-    return this.#alone(node);
+    const find = this.#alone;
+    return remember(this.#data, node, () => find(node));
   }
 
   /** Finds what each machine would take with it if these went. A recycled machine comes back, so each goes alone. */

@@ -1,8 +1,9 @@
 import { Refusal } from '../../model/errors.js';
 import { listSome } from '../../model/finding.js';
-import { type KubeObject, nameOf } from '../../model/kubernetes.js';
+import { type KubeObject, nameOf, type Pod } from '../../model/kubernetes.js';
 import { ANNOTATIONS } from '../../model/marks.js';
-import { controllerOf, isActive, isFinished, needsPlace } from '../../model/pod.js';
+import { isReady } from '../../model/node.js';
+import { controllerOf, isFinished, isTerminating, needsPlace } from '../../model/pod.js';
 import type { Controller } from '../../model/policy.js';
 import { newerThan } from '../../model/workload.js';
 import type { Cluster } from '../cluster.js';
@@ -19,6 +20,8 @@ interface Suspension {
 
 /** Enough of a UID to tell controllers apart, since thousands of them pass through a history. */
 const shortId = (uid = ''): string => uid.slice(0, 8);
+
+const isPending = ({ status }: Pod): boolean => status?.phase === 'Pending';
 
 export const pathOfController = (controller: Controller): string =>
   pathOf(controller.kind === 'Deployment' ? 'deployments' : 'statefulsets', controller);
@@ -55,7 +58,12 @@ export async function suspend(
   operation: string,
   controllers: Controller[],
 ): Promise<string | undefined> {
-  const { pods, replicaSets } = await cluster.cache.ready();
+  const { pods, replicaSets, nodes } = await cluster.cache.ready();
+  // A pod on a dead machine is never seen to stop, and that machine may be the one to remove.
+  const mayRun = (pod: Pod): boolean => {
+    const node = nodes.get(pod.spec?.nodeName ?? '');
+    return !isFinished(pod) && (!isTerminating(pod) || (node !== undefined && isReady(node)));
+  };
   const running: string[] = [];
   for (const controller of controllers) {
     const object = await update(cluster, controller, (object) => {
@@ -68,17 +76,17 @@ export async function suspend(
     running.push(
       ...owners
         .flatMap(({ metadata }) => pods.by('controller', metadata.uid))
-        .filter((pod) => !isFinished(pod))
+        .filter(mayRun)
         .map(nameOf),
     );
   }
   return running.length > 0 ? `waiting for ${listSome(running.sort())} to stop` : undefined;
 }
 
-/** The controllers whose pods are on these machines. */
+/** The controllers whose pods run on these machines. One that cannot start here is not expected to elsewhere. */
 export async function controllersOn({ cache }: Cluster, machines: string[]): Promise<string[]> {
   const pods = await cache.pods.ready();
-  const moving = machines.flatMap((name) => pods.by('node', name)).filter(needsPlace);
+  const moving = machines.flatMap((name) => pods.by('node', name)).filter((pod) => needsPlace(pod) && !isPending(pod));
   return [...new Set(moving.map((pod) => shortId(controllerOf(pod)?.uid)))];
 }
 
@@ -98,14 +106,14 @@ export async function restore(
   const ours = displaced.controllers && new Set(displaced.controllers);
   const pending = newerThan((await cluster.cache.pods.ready()).all(), displaced.since).filter((pod) => {
     const owner = needsPlace(pod) && controllerOf(pod);
-    return owner && isActive(pod) && pod.status?.phase === 'Pending' && (ours?.has(shortId(owner.uid)) ?? true);
+    return owner && isPending(pod) && (ours?.has(shortId(owner.uid)) ?? true);
   });
   let waits = false;
   for (const controller of controllers) {
     await update(cluster, controller, (object) => {
       const suspension = suspensionOf(object);
       if (!suspension?.by.includes(operation)) return undefined;
-      waits = pending.length > 0;
+      waits = pending.length > 0 && object.spec?.replicas === 0;
       if (waits) return undefined;
       const by = suspension.by.filter((id) => id !== operation);
       if (by.length > 0) return { suspension: { ...suspension, by } };

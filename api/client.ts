@@ -39,6 +39,8 @@ export class SlipwayError extends Error {
 export interface ClientOptions {
   url: string;
   token?: string;
+  /** A GET that takes longer counts as unanswered. Left out: no limit. */
+  readTimeoutMs?: number;
 }
 
 interface Call {
@@ -112,7 +114,7 @@ export class SlipwayClient {
   }
 
   async #call<T>(method: string, path: string[], { query = {}, body, headers }: Call = {}): Promise<T> {
-    const { url: base, token } = this.options;
+    const { url: base, token, readTimeoutMs } = this.options;
     const url = new URL(`${base.replace(/\/$/, '')}/v1/${path.map(encodeURIComponent).join('/')}`);
     for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, String(value));
     const unanswered = (error: unknown): never => {
@@ -120,6 +122,7 @@ export class SlipwayClient {
     };
     const response = await fetch(url, {
       method,
+      signal: method === 'GET' && readTimeoutMs ? AbortSignal.timeout(readTimeoutMs) : undefined,
       body: body && JSON.stringify(body),
       headers: {
         ...headers,

@@ -1,0 +1,85 @@
+import type { JSX } from 'preact';
+import { useState } from 'preact/hooks';
+import { counted } from '../../../model/finding.js';
+import type { MachineView } from '../../../model/views.js';
+import { Cells } from './cells.js';
+import { LOOKS, type Look, lookOf } from './looks.js';
+import { LookLabel } from './parts.js';
+
+/** Up to this many machines, each cell has room for its name. */
+const MOST_NAMED = 48;
+
+interface Props {
+  machines?: MachineView[];
+  /** A label's key. Left out: the zone. */
+  groupBy?: string;
+  onGroupBy(key: string): void;
+}
+
+export function Fleet({ machines, groupBy, onGroupBy }: Props): JSX.Element {
+  const [only, setOnly] = useState<Look>();
+  const [search, setSearch] = useState('');
+  const all = machines ?? [];
+  const byLook = groupsOf(all, lookOf);
+  const keys = new Set([...all.flatMap(({ labels }) => Object.keys(labels)), groupBy ?? []].flat());
+  const wanted = search.trim().toLowerCase();
+  const shown = all.filter((machine) => machine.name.includes(wanted) && (!only || lookOf(machine) === only));
+  const groups = [...groupsOf(shown, ({ zone, labels }) => (groupBy ? labels[groupBy] : zone))]
+    .sort(([a], [b]) => (a === undefined ? 1 : b === undefined ? -1 : a.localeCompare(b, 'en', { numeric: true })))
+    .map(([value, members]) => ({ title: value === undefined ? `no ${groupBy ?? 'zone'}` : value || '""', members }));
+
+  return (
+    <section class="panel" aria-label="Fleet">
+      <div class="heading">
+        <h2>Fleet</h2>
+        {machines && (
+          <span class="quiet">
+            {shown.length < all.length && `${shown.length} of `}
+            {counted(all.length, 'machine')}
+          </span>
+        )}
+        <span class="spacer" />
+        <input
+          type="search"
+          aria-label="Find a machine"
+          placeholder="Find a machine"
+          onInput={(event) => setSearch(event.currentTarget.value)}
+        />
+        <label>
+          Group by{' '}
+          <select value={groupBy ?? ''} onChange={(event) => onGroupBy(event.currentTarget.value)}>
+            <option value="">zone</option>
+            {[...keys].sort().map((key) => (
+              <option key={key}>{key}</option>
+            ))}
+          </select>
+        </label>
+      </div>
+      <div class="legend">
+        {LOOKS.filter((look) => byLook.has(look) || look === only).map((look) => (
+          <button
+            key={look}
+            type="button"
+            aria-pressed={look === only}
+            onClick={() => setOnly(look === only ? undefined : look)}
+          >
+            <LookLabel look={look} /> <b>{byLook.get(look)?.length ?? 0}</b>
+          </button>
+        ))}
+      </div>
+      <Cells groups={groups} named={shown.length <= MOST_NAMED} />
+      {shown.length === 0 && (
+        <p class="quiet">{machines ? 'No machines to show.' : 'The machines have not been read yet.'}</p>
+      )}
+    </section>
+  );
+}
+
+function groupsOf<Key>(machines: MachineView[], groupOf: (machine: MachineView) => Key): Map<Key, MachineView[]> {
+  const groups = new Map<Key, MachineView[]>();
+  for (const machine of machines) {
+    const key = groupOf(machine);
+    if (!groups.get(key)?.push(machine)) groups.set(key, [machine]);
+  }
+  return groups;
+}

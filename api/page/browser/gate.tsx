@@ -1,0 +1,66 @@
+import type { JSX } from 'preact';
+import { useEffect, useMemo, useState } from 'preact/hooks';
+import { SECOND } from '../../../model/duration.js';
+import type { ClusterList, Identity } from '../../../model/views.js';
+import { SlipwayClient } from '../../client.js';
+import { Dashboard } from './dashboard.js';
+import { Field, Form, textOf } from './form.js';
+import { useLive } from './live.js';
+import { Brand } from './parts.js';
+
+/** In sessionStorage, a token ends with its tab, and is sent only where the page itself sends it. */
+const TOKEN = 'slipway.token';
+const READ_PATIENCE = 20 * SECOND;
+
+export interface Access extends ClusterList {
+  client: SlipwayClient;
+  identity: Identity;
+}
+
+const clientWith = (token?: string): SlipwayClient =>
+  new SlipwayClient({ url: new URL('.', location.href).href, token, readTimeoutMs: READ_PATIENCE });
+
+/** Shows the dashboard for as long as the API accepts the caller, and asks for a token when it does not. */
+export function Gate(): JSX.Element {
+  const [token, setToken] = useState(sessionStorage.getItem(TOKEN) ?? '');
+  const [signIns, setSignIns] = useState(0);
+  const client = useMemo(() => clientWith(token), [token]);
+  const { data, error } = useLive(token, signIns, async (): Promise<Access> => {
+    const [identity, clusters] = await Promise.all([client.whoami(), client.clusters()]);
+    return { client, identity, ...clusters };
+  });
+  useEffect(() => (token ? sessionStorage.setItem(TOKEN, token) : sessionStorage.removeItem(TOKEN)), [token]);
+
+  async function signIn(form: FormData): Promise<void> {
+    const typed = textOf(form, 'token') ?? '';
+    await clientWith(typed)
+      .whoami()
+      .catch((refusal) => {
+        throw refusal.status === 401 ? new Error('Slipway does not know this token.') : refusal;
+      });
+    setToken(typed);
+    setSignIns(signIns + 1);
+  }
+
+  if (data && error?.status !== 401) return <Dashboard access={data} signOut={() => setToken('')} />;
+  return (
+    <main class="gate panel">
+      <Brand />
+      {error?.status === 401 ? (
+        <Form submit="Sign in" onSubmit={signIn}>
+          <p>{token ? 'Slipway no longer accepts your token.' : 'This Slipway needs a token.'}</p>
+          <Field
+            label="Token"
+            name="token"
+            type="password"
+            required
+            autofocus
+            hint="One of auth.tokens in its config. It is kept until this tab closes."
+          />
+        </Form>
+      ) : (
+        <p role="status">{error ? `${error.message}. Trying again…` : 'Connecting…'}</p>
+      )}
+    </main>
+  );
+}

@@ -1,0 +1,40 @@
+import type { MachineView } from '../../../model/views.js';
+import { isParked, type Phase } from '../../../model/vocabulary.js';
+
+/** A machine's phase, or how its Node stands where no operation holds it. */
+export type Look = Phase | 'in-service' | 'cordoned' | 'not-ready' | 'unknown';
+
+/** The sign in each cell, so that nothing depends on colour. The legend has this order. */
+export const SIGNS: Record<Look, string> = {
+  'failed-hardware': '!',
+  blocked: 'B',
+  queued: 'Q',
+  draining: 'D',
+  detaching: 'V',
+  rescheduling: 'P',
+  leaving: 'E',
+  resetting: 'R',
+  rejoining: 'J',
+  'force-removing': 'F',
+  done: '✓',
+  'force-removed': '✕',
+  cancelled: '↺',
+  'in-service': '·',
+  cordoned: '–',
+  'not-ready': '?',
+  unknown: '…',
+};
+
+export const LOOKS = Object.keys(SIGNS) as Look[];
+
+export function lookOf({ phase, state, ready, cordoned }: MachineView): Look {
+  if (phase) return phase;
+  if (state !== 'member') return 'unknown';
+  if (!ready) return 'not-ready';
+  return cordoned ? 'cordoned' : 'in-service';
+}
+
+export const isParkedMachine = ({ phase }: MachineView): boolean => phase !== undefined && isParked(phase);
+
+/** The record of a machine that has left can have the name of a newer Node. */
+export const keyOf = ({ name, systemUuid }: MachineView): string => `${name} ${systemUuid}`;

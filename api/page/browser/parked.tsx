@@ -1,0 +1,69 @@
+import type { JSX } from 'preact';
+import { useState } from 'preact/hooks';
+import { counted } from '../../../model/finding.js';
+import type { MachineView } from '../../../model/views.js';
+import { keyOf, lookOf } from './looks.js';
+import { Evidence } from './machine.js';
+import { MachineOrders } from './orders.js';
+import { LookLabel, MachineLink, Notes, Since, TemporalLink } from './parts.js';
+
+const AT_FIRST = 6;
+
+export function Parked({ machines }: { machines: MachineView[] }): JSX.Element {
+  const [all, setAll] = useState(false);
+  // The longest parked come first, so that a newcomer moves no button from under the pointer.
+  const sorted = machines.toSorted((a, b) => (a.since ?? '').localeCompare(b.since ?? ''));
+  return (
+    <section aria-label="Parked machines" class="parked">
+      <div class="heading">
+        <h2>{counted(machines.length, 'parked machine')}</h2>
+        <span class="quiet">Each goes on by itself if its cause clears.</span>
+        <span class="spacer" />
+        {machines.length > AT_FIRST && (
+          <button type="button" class="link" onClick={() => setAll(!all)}>
+            {all ? 'Show fewer' : `Show all ${machines.length}`}
+          </button>
+        )}
+      </div>
+      <div class="cards">
+        {(all ? sorted : sorted.slice(0, AT_FIRST)).map((machine) => (
+          <Card key={keyOf(machine)} machine={machine} />
+        ))}
+      </div>
+    </section>
+  );
+}
+
+function Card({ machine }: { machine: MachineView }): JSX.Element {
+  const { name, systemUuid, phase, since, reason, notes = [], evidence, temporalUrl } = machine;
+  const kept = [notes.length > 0 && counted(notes.length, 'note'), evidence && 'evidence from its BMC'].filter(Boolean);
+  return (
+    <article class="panel" data-look={phase} aria-label={name}>
+      <div class="heading">
+        <h3>
+          <MachineLink name={name} systemUuid={systemUuid} />
+        </h3>
+        <LookLabel look={lookOf(machine)} />
+        <span class="spacer" />
+        {since && (
+          <span class="quiet">
+            for <Since time={since} />
+          </span>
+        )}
+      </div>
+      <p class="reason">{reason}</p>
+      {kept.length > 0 && (
+        <details>
+          <summary>{kept.join(', and ')}</summary>
+          <Notes notes={notes} />
+          {evidence && <Evidence evidence={evidence} />}
+        </details>
+      )}
+      <div class="buttons">
+        <MachineOrders machine={machine} />
+        <span class="spacer" />
+        <TemporalLink url={temporalUrl}>Temporal</TemporalLink>
+      </div>
+    </article>
+  );
+}

@@ -1,0 +1,113 @@
+import type { JSX } from 'preact';
+import { useState } from 'preact/hooks';
+import { KINDS, type Kind } from '../../../model/vocabulary.js';
+import type { Request } from '../../client.js';
+import { Dialog, Field, Form, ReasonField, textOf } from './form.js';
+import { PolicyFields, policyOf } from './policy.js';
+import { type Proposal, Review } from './review.js';
+import { useSession } from './session.js';
+
+const WAYS = {
+  machines: 'their names',
+  selector: 'a label selector',
+  count: 'a count',
+  targetSize: 'the number of workers to end with',
+};
+type Way = keyof typeof WAYS;
+
+const EFFECTS: Record<Kind, string> = {
+  'scale-down': 'Drains machines, resets them and takes them out of the cluster.',
+  'delete-cluster': 'Resets every machine of the cluster, without draining.',
+  recycle: 'Drains machines, resets them and brings them back.',
+  reboot: 'Drains machines, reboots them and brings them back.',
+  join: 'Brings released machines back into the cluster.',
+};
+
+export function Planner({ onClose }: { onClose(): void }): JSX.Element {
+  const { client, cluster } = useSession();
+  const [kind, setKind] = useState<Kind>('scale-down');
+  const [preferred, setWay] = useState<Way>('machines');
+  const [proposal, setProposal] = useState<Proposal>();
+  const ways = (Object.keys(WAYS) as Way[]).filter(
+    (way) => way !== 'targetSize' || kind === 'scale-down' || kind === 'join',
+  );
+  const way = ways.includes(preferred) ? preferred : 'machines';
+
+  async function plan(form: FormData): Promise<void> {
+    const request = requestOf(form, kind, cluster);
+    // `randomUUID` is missing from a page that is served over plain HTTP.
+    const key = `page-${crypto.getRandomValues(new Uint32Array(4)).join('-')}`;
+    setProposal({ request, key, plan: await client.plan(cluster, request) });
+  }
+
+  return (
+    <Dialog title={`Plan an operation in ${cluster}`} onClose={onClose}>
+      <Form submit="Show the plan" onSubmit={plan} hidden={proposal !== undefined}>
+        <div class="row">
+          <label class="field">
+            Operation
+            <select autofocus value={kind} onChange={(event) => setKind(event.currentTarget.value as Kind)}>
+              {KINDS.map((each) => (
+                <option key={each}>{each}</option>
+              ))}
+            </select>
+          </label>
+          {kind !== 'delete-cluster' && (
+            <label class="field">
+              Choose machines by
+              <select value={way} onChange={(event) => setWay(event.currentTarget.value as Way)}>
+                {ways.map((each) => (
+                  <option key={each} value={each}>
+                    {WAYS[each]}
+                  </option>
+                ))}
+              </select>
+            </label>
+          )}
+        </div>
+        <p class="quiet">{EFFECTS[kind]} Nothing changes until you have seen the plan and started it.</p>
+        {kind !== 'delete-cluster' && <Choice key={way} way={way} />}
+        <ReasonField />
+        <PolicyFields pace />
+      </Form>
+      {proposal && (
+        <Review proposal={proposal} effect={EFFECTS[kind]} onBack={() => setProposal(undefined)} onStarted={onClose} />
+      )}
+    </Dialog>
+  );
+}
+
+function Choice({ way }: { way: Way }): JSX.Element {
+  if (way === 'machines')
+    return (
+      <Field label="Names" name="machines" required placeholder="Node names, with spaces or commas between them" />
+    );
+  if (way === 'selector')
+    return <Field label="Selector" name="selector" required placeholder="such as pool=old,rack in (r1,r2)" />;
+  return (
+    <div class="row">
+      <Field
+        label={way === 'count' ? 'How many' : 'Workers to end with'}
+        name={way}
+        type="number"
+        min={way === 'count' ? 1 : 0}
+        required
+      />
+      <Field label="Among" name="selector" placeholder="Optional. A label selector." />
+    </div>
+  );
+}
+
+function requestOf(form: FormData, kind: Kind, cluster: string): Request {
+  const numberOf = (name: string): number | undefined => (form.has(name) ? Number(form.get(name)) : undefined);
+  return {
+    kind,
+    machines: textOf(form, 'machines')?.match(/[^\s,]+/g) ?? undefined,
+    selector: textOf(form, 'selector'),
+    count: numberOf('count'),
+    targetSize: numberOf('targetSize'),
+    confirm: kind === 'delete-cluster' ? cluster : undefined,
+    policy: policyOf(form),
+    reason: textOf(form, 'reason'),
+  };
+}

@@ -1,0 +1,43 @@
+import type { JSX } from 'preact';
+import type { Request } from '../../client.js';
+import { Field, textOf } from './form.js';
+
+const AMOUNTS = [
+  ['maxParallel', 'At once', '20 or 10%'],
+  ['canary', 'Canaries first', '1'],
+  ['maxFailures', 'Stop after failures', '20%'],
+] as const;
+
+const RISKS = [
+  ['allowDataLoss', true, 'Wipe machines that hold local data'],
+  ['onNoRoom', 'proceed', 'Evict pods that have no room elsewhere'],
+  ['onDrainTimeout', 'delete', 'Delete pods past their disruption budgets when a drain times out'],
+  ['onDeadKubelet', 'reset', 'Reset a live machine whose kubelet is dead, undrained'],
+  ['allowUnproven', true, 'Go ahead where the reset cannot be proven'],
+] as const;
+
+/** `pace` adds what only a whole operation has. */
+export const PolicyFields = ({ pace }: { pace?: boolean }): JSX.Element => (
+  <details>
+    <summary>Override the cluster's policy</summary>
+    {pace && (
+      <div class="row">
+        {AMOUNTS.map(([key, label, example]) => (
+          <Field key={key} name={key} label={label} placeholder={`such as ${example}`} hint={key} />
+        ))}
+      </div>
+    )}
+    {RISKS.map(([key, value, label]) => (
+      <Field key={key} name={key} type="checkbox" label={label} hint={`${key}: ${value}`} />
+    ))}
+  </details>
+);
+
+/** Only what was filled in, so that all else stays as the cluster's config has it. */
+export function policyOf(form: FormData): Request['policy'] {
+  const overrides = [
+    ...AMOUNTS.map(([key]) => [key, textOf(form, key)]),
+    ...RISKS.map(([key, value]) => [key, form.has(key) && value]),
+  ].filter(([, value]) => value);
+  return overrides.length > 0 ? Object.fromEntries(overrides) : undefined;
+}

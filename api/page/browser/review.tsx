@@ -1,0 +1,128 @@
+import type { JSX } from 'preact';
+import { useEffect, useRef } from 'preact/hooks';
+import { counted, listSome } from '../../../model/finding.js';
+import type { Plan } from '../../../model/plan.js';
+import type { Request } from '../../client.js';
+import { Form, TypeToConfirm, textOf } from './form.js';
+import { Findings } from './parts.js';
+import { useSession } from './session.js';
+
+export interface Proposal {
+  request: Request;
+  plan: Plan;
+  /** One for each plan, so that pressing Start again after a lost reply finds the same operation. */
+  key: string;
+}
+
+interface Props {
+  proposal: Proposal;
+  effect: string;
+  onBack(): void;
+  onStarted(): void;
+}
+
+const namesIn = ({ machines }: Plan): string[] => machines.map(({ name }) => name);
+
+/** Shows a plan, and starts exactly the machines that it shows. */
+export function Review({ proposal: { request, plan, key }, effect, onBack, onStarted }: Props): JSX.Element {
+  const { client, cluster, mayOperate, refresh, showOperation } = useSession();
+  const { kind, policy, reason } = request;
+  const names = namesIn(plan);
+  const what = `${kind} of ${counted(names.length, 'machine')}`;
+  const obstacle = obstacleTo(plan, mayOperate);
+  const whole = kind === 'delete-cluster';
+
+  // The focus goes to the top, and not to Start, so that a second Enter starts nothing.
+  const top = useRef<HTMLParagraphElement>(null);
+  useEffect(() => top.current?.focus(), []);
+
+  /** `delete-cluster` cannot name its machines, so the nearest thing is to look again just before. */
+  async function refuseNewcomers(): Promise<void> {
+    const added = namesIn(await client.plan(cluster, request)).filter((name) => !names.includes(name));
+    if (added.length > 0)
+      throw new Error(`Since this plan, the cluster has gained ${listSome(added)}. Go back and plan again.`);
+  }
+
+  async function start(form: FormData): Promise<void> {
+    if (whole) await refuseNewcomers();
+    const choice = whole ? { confirm: textOf(form, 'confirm') } : { machines: names };
+    const { id } = await client.start(cluster, { kind, policy, reason, ...choice }, key).catch((error) => {
+      if (!error.passing) throw error;
+      throw new Error(`${error.message} (It is safe to press Start again: this plan starts at most once.)`);
+    });
+    showOperation(id);
+    refresh();
+    onStarted();
+  }
+
+  return (
+    <Form submit={obstacle ? undefined : `Start the ${what}`} danger={kind !== 'join'} onSubmit={start} onBack={onBack}>
+      <p ref={top} tabIndex={-1}>
+        <strong>
+          A {what}
+          {!obstacle && `, in about ${plan.estimate}`}.
+        </strong>{' '}
+        {effect}
+      </p>
+      {policy && (
+        <p>
+          With{' '}
+          <code>
+            {Object.entries(policy)
+              .map(([name, value]) => `${name}: ${value}`)
+              .join(', ')}
+          </code>
+        </p>
+      )}
+      <Findings kind="Blockers" findings={plan.blockers} />
+      <Findings kind="Warnings" findings={plan.warnings} />
+      {names.length > 0 && <Machines plan={plan} />}
+      {obstacle ? (
+        <p>
+          <strong>{obstacle}</strong>
+        </p>
+      ) : (
+        whole && <TypeToConfirm what="cluster" name={cluster} />
+      )}
+    </Form>
+  );
+}
+
+function obstacleTo({ blockers, machines }: Plan, mayOperate: boolean): string | undefined {
+  if (blockers.length > 0) return 'It cannot start until its blockers are cleared.';
+  if (machines.length === 0) return 'There is nothing to do.';
+  return mayOperate ? undefined : "Starting it takes an operator's token.";
+}
+
+const Machines = ({ plan }: { plan: Plan }): JSX.Element => (
+  <div class="scroll">
+    <table aria-label="Machines of the plan">
+      <thead>
+        <tr>
+          <th>Machine</th>
+          <th>Zone</th>
+          <th>Why</th>
+          <th>Pods that move</th>
+        </tr>
+      </thead>
+      <tbody>
+        {plan.machines.map(({ name, controlPlane, zone, why, pods }) => (
+          <tr key={name}>
+            <th scope="row">
+              <span class="name">{name}</span>
+              {controlPlane && ' (control plane)'}
+            </th>
+            <td>{zone}</td>
+            <td>{why}</td>
+            <td>
+              {listSome(
+                pods.map((pod) => (pod.to ? `${pod.name} → ${pod.to}` : pod.name)),
+                3,
+              ) || 'none'}
+            </td>
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  </div>
+);

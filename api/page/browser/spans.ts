@@ -1,0 +1,59 @@
+import type { OperationMachine, OperationView } from '../../../model/views.js';
+import { isFinal, isParked, PHASES, type Phase } from '../../../model/vocabulary.js';
+
+/** Times here are milliseconds since the operation began. */
+export interface Span {
+  phase: Phase;
+  from: number;
+  to: number;
+}
+
+export interface Lane {
+  name: string;
+  spans: Span[];
+  end: number;
+}
+
+export interface PhaseTime {
+  phase: Phase;
+  machines: number;
+  /** Of the time of all machines together, from 0 to 1. */
+  share: number;
+  median: number;
+  longest: { name: string; ms: number };
+}
+
+/** One lane for each machine, the slowest first. */
+export function lanesOf({ machines, startedAt }: OperationView, now: number): Lane[] {
+  const start = Date.parse(startedAt);
+  function laneOf({ name, timeline }: OperationMachine): Lane {
+    const times = timeline.map(({ at }) => Math.max(0, Date.parse(at) - start));
+    const spans = timeline.flatMap(({ phase }, index) => {
+      const from = times[index] ?? 0;
+      return isFinal(phase) ? [] : [{ phase, from, to: Math.max(from, times[index + 1] ?? now - start) }];
+    });
+    return { name, spans, end: spans.at(-1)?.to ?? 0 };
+  }
+  return machines.map(laneOf).sort((a, b) => b.end - a.end);
+}
+
+/** Where the chart ends. A machine can be parked for months, and that must not squeeze all the work into one pixel. */
+export function horizonOf(lanes: Lane[]): number {
+  const work = lanes.map(({ spans }) => spans.findLast(({ phase }) => !isParked(phase))?.to ?? 0);
+  return Math.max(1, Math.min(lanes[0]?.end ?? 0, 1.25 * Math.max(...work)));
+}
+
+export function timeByPhase(lanes: Lane[]): PhaseTime[] {
+  const lengthOf = (spans: Span[]): number => spans.reduce((sum, { from, to }) => sum + to - from, 0);
+  const total = lengthOf(lanes.flatMap(({ spans }) => spans));
+  return PHASES.flatMap((phase) => {
+    const times = lanes
+      .map(({ name, spans }) => ({ name, ms: lengthOf(spans.filter((span) => span.phase === phase)) }))
+      .filter(({ ms }) => ms > 0)
+      .sort((a, b) => b.ms - a.ms);
+    const [longest] = times;
+    if (!longest) return [];
+    const share = times.reduce((sum, { ms }) => sum + ms, 0) / total;
+    return [{ phase, machines: times.length, share, median: times[times.length >> 1]?.ms ?? 0, longest }];
+  });
+}

@@ -5,6 +5,7 @@ import { listSome } from '../model/finding.js';
 import { keyOf, mistakesIn, plainWords } from '../model/mistakes.js';
 import { type GuardSettings, guard } from './guard.js';
 import { describeRoutes } from './openapi.js';
+import { pageRoutes } from './page/routes.js';
 import { answerWithProblem, BODY_LIMIT, Problem } from './problem.js';
 import { machineRoutes } from './routes/machines.js';
 import { operationRoutes } from './routes/operations.js';
@@ -40,6 +41,7 @@ export async function buildApi(backends: Backends, settings: ApiSettings): Promi
 
   const services = servicesOver(backends);
   for (const routes of [serviceRoutes, operationRoutes, machineRoutes]) await app.register(routes, { services });
+  await app.register(pageRoutes);
   return app;
 }
 

@@ -117,7 +117,8 @@ async function checkSuspend(
 
 function canDo(driver: MachineDriver, kind: Kind): boolean {
   if (kind === 'join') return Boolean(driver.join);
-  if (kind === 'recycle') return Boolean(driver.effect === 'terminates' ? driver.replacements : driver.join);
+  if (kind === 'recycle')
+    return Boolean(driver.effect === 'terminates' ? driver.replacements : driver.effect === 'wipes' && driver.join);
   return kind !== 'reboot' || Boolean(driver.reboot ?? (driver.effect === 'powers-off' && driver.join));
 }
 

@@ -155,6 +155,9 @@ class Desk {
     }
     this.#regrants.clear();
 
+    // A survey can be a moment behind the reports, and that must not show as a flash of `needs-attention`.
+    const fresh = Date.now() - this.#stirredAt < 2 * SECOND;
+    for (const { notice, watchful } of rulings) if (fresh && watchful) notice.stuck = undefined;
     const trouble = surveyed && 'trouble' in surveyed ? surveyed.trouble : undefined;
     this.board.post(rulings, (account) => this.#chores.reasonOf(account), trouble);
     while (deliveries.length > 0) await Promise.all(deliveries.splice(0, GRANTS_AT_ONCE).map((deliver) => deliver()));

@@ -97,7 +97,12 @@ export class Orders {
   get #withdrawable(): boolean {
     const { state } = this;
     if (!state.withdrawn || state.wait?.parked?.phase === 'failed-hardware') return false;
-    return !isCommitted(state) || (state.course === 'runbook' && Boolean(state.facts.queued) && !state.remark);
+    return !isCommitted(state) || (this.#releaseHasNotBegun && !state.remark);
+  }
+
+  get #releaseHasNotBegun(): boolean {
+    const { sealed, course, facts } = this.state;
+    return sealed && course === 'runbook' && Boolean(facts.queued || facts.takenBack);
   }
 
   async #cancel(): Promise<void> {
@@ -106,8 +111,9 @@ export class Orders {
     const explicit = state.inbox.cancel !== undefined;
     state.inbox.cancel = undefined;
 
-    if (state.sealed && state.facts.queued && state.course === 'runbook') {
-      const outcome = await tried(once('Take back the release').takeBack(subjectOf(state)));
+    if (this.#releaseHasNotBegun) {
+      const taken = state.facts.takenBack && { value: true };
+      const outcome = taken || (await tried(once('Take back the release').takeBack(subjectOf(state))));
       if ('value' in outcome && outcome.value) state.sealed = false;
       else return this.story.remark('It cannot be cancelled now: its manager did not give the release back');
     }
@@ -171,6 +177,7 @@ export class Orders {
     state.withdrawn = false;
     state.wait = undefined;
     if (state.course === 'runbook' && (!state.sealed || (untouched && !state.passed.reset))) startOver(state);
+    state.facts.cycledIn &&= 'an earlier attempt';
     Object.assign(state.facts, { askedAt: undefined, takenBack: undefined, pastBudgets: undefined });
     throw new Detour();
   }

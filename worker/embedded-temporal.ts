@@ -46,6 +46,7 @@ export interface EmbeddedTemporalOptions {
 export interface EmbeddedTemporal {
   address: string;
   uiUrl: string;
+  readonly pid: number | undefined;
   stop(): Promise<void>;
   kill(): Promise<void>;
   /** Kills it if it still runs, and starts it on the same ports. */
@@ -100,6 +101,9 @@ export async function startEmbeddedTemporal(options: EmbeddedTemporalOptions = {
   return {
     address,
     uiUrl: `http://${LOOPBACK}:${uiPort}`,
+    get pid() {
+      return server?.pid;
+    },
     stop: () => end(options.dataDir ? 'stop' : 'kill'),
     kill: () => end('kill'),
     restart: () => end('kill').then(start),

@@ -10,12 +10,17 @@ const startScenario = useScenarios({ durable: true });
 const PROTECTED = { annotations: { 'karpenter.sh/do-not-disrupt': 'true' } };
 const hung = (name) => ({ name, faults: { hang: 'forever' as const } });
 const deletePod = (sandbox, name) => sandbox.kube.call('DELETE', pathOf('pods', { namespace: 'default', name }));
-const parkings = ({ machines }) => machines.flatMap(({ timeline }) => timeline).filter(({ phase }) => phase === 'failed-hardware' || phase === 'blocked');
+const parkings = ({ machines }) =>
+  machines
+    .flatMap(({ timeline }) => timeline)
+    .filter(({ phase }) => phase === 'failed-hardware' || phase === 'blocked');
 const outlast = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 test('kill -9 just after a cordon and just after a reset call loses nothing and resets nothing twice', async () => {
   const names = ['a', 'b', 'c', 'd'];
-  const { sandbox, slipway } = await startScenario({ machines: [...names.map((name) => ({ name, bootMs: 1500 })), 'stays'] });
+  const { sandbox, slipway } = await startScenario({
+    machines: [...names.map((name) => ({ name, bootMs: 1500 })), 'stays'],
+  });
   await deployment(sandbox, 'web', { on: [...names, 'stays'], stopMs: 300 });
   const operation = await slipway.scaleDown(names);
   await until('a cordon', () => sandbox.cluster.nodes.get('b')?.spec?.unschedulable);
@@ -80,7 +85,9 @@ test('after admission is terminated, machines stay held, maxParallel still holds
 
   await temporal.workflow.getHandle(admissionId(CLUSTER)).terminate();
 
-  expect((await slipway.post('operations', { kind: 'scale-down', machines: ['c'] })).body.blockers).toMatchObject([{ code: 'busy' }]);
+  expect((await slipway.post('operations', { kind: 'scale-down', machines: ['c'] })).body.blockers).toMatchObject([
+    { code: 'busy' },
+  ]);
   expect(await (await slipway.scaleDown(['other'])).outcome()).toBe('succeeded');
   expect(await operation.phases()).toEqual({ a: 'draining', b: 'queued', c: 'queued' });
   await temporal.workflow.getHandle(admissionId(CLUSTER)).terminate();

@@ -6,11 +6,16 @@ import { useScenarios } from '../support/scenario.js';
 
 const startScenario = useScenarios();
 
-test('200 machines with 3 hung give 197 done across a kill -9, and each of the three ways out ends the operation', { timeout: 300_000 }, async () => {
+test('200 machines with 3 hung give 197 done across a kill -9, and each of the three ways out ends the operation', {
+  timeout: 300_000,
+}, async () => {
   const names = Array.from({ length: 200 }, (_, index) => `w${String(index).padStart(4, '0')}`);
   const [late, retried, dead] = [names[7], names[77], names[177]];
   const leaving = names.map((name) => {
-    const faults = name === retried ? { unwiped: true, hang: 'forever' as const } : { hang: [late, dead].includes(name) ? ('forever' as const) : undefined };
+    const faults =
+      name === retried
+        ? { unwiped: true, hang: 'forever' as const }
+        : { hang: [late, dead].includes(name) ? ('forever' as const) : undefined };
     return { name, labels: { pool: 'old' }, faults };
   });
   const { sandbox, slipway } = await startScenario({ machines: [...leaving, 's1', 's2', 's3'] });
@@ -18,13 +23,19 @@ test('200 machines with 3 hung give 197 done across a kill -9, and each of the t
 
   const timeouts = { unreachable: '2m', drain: '2m', reschedule: '2m', reset: '15s' };
   const operation = await slipway.start({ kind: 'scale-down', selector: 'pool=old', policy: { timeouts } });
-  await until('half of the resets', () => sandbox.machines.filter((machine) => machine.count('reset')).length >= 100, 120_000);
+  await until(
+    'half of the resets',
+    () => sandbox.machines.filter((machine) => machine.count('reset')).length >= 100,
+    120_000,
+  );
   await slipway.restart();
 
   expect(await operation.outcome(150_000)).toBe('needs-attention');
   expect(operation.last.counts).toEqual({ done: 197, 'failed-hardware': 3 });
   for (const name of names) expect(sandbox.machine(name).log).toMatchObject([{ action: 'reset', pods: [] }]);
-  const evicted = realCalls(sandbox).filter(({ code }) => code === 201).map(({ uid }) => uid);
+  const evicted = realCalls(sandbox)
+    .filter(({ code }) => code === 201)
+    .map(({ uid }) => uid);
   expect([evicted.length, new Set(evicted).size]).toEqual([400, 400]);
   await web.settled(400);
 

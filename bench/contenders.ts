@@ -1,0 +1,152 @@
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import type { Client } from '@temporalio/client';
+import { HOUR } from '../model/duration.js';
+import { admissionId } from '../model/protocol.js';
+import { until } from '../sandbox/until.js';
+import { type EmbeddedTemporal, startEmbeddedTemporal } from '../worker/embedded-temporal.js';
+import { findPrograms } from '../worker/programs/find.js';
+import { temporalClient } from '../worker/temporal.js';
+import { cpuSeconds, kubernetesCalls, peakMegabytes, seconds } from './meters.js';
+import { CLUSTER, type Service, startService, writeConfig } from './service.js';
+import { SELECTOR, verify, type World } from './world.js';
+
+const run = promisify(execFile);
+const SCRIPT = fileURLToPath(new URL('./script.js', import.meta.url));
+
+/** The end of every contender's race: the last healthy machine's Node is gone. */
+export async function untilRemoved({ sandbox, healthy }: World): Promise<void> {
+  await until('the Nodes to go', () => healthy.every(({ name }) => !sandbox.cluster.nodes.get(name)), HOUR);
+}
+
+export async function bareScript(world: World, atOnce = world.leaving.length): Promise<number> {
+  const args = [SCRIPT, writeConfig(world.sandbox), SELECTOR, `${atOnce}`];
+  const { stdout } = await run(process.execPath, args, { env: { ...process.env, ...world.sandbox.env } });
+  await untilRemoved(world);
+  verify(world);
+  return Number(stdout);
+}
+
+/** One process each per machine, all at once. It is told for free when a machine is back, where it would have to poll. */
+export async function commandLineTools(world: World): Promise<number> {
+  const { sandbox, leaving } = world;
+  const programs = await findPrograms(['kubectl', 'talosctl']);
+  const { talosconfig } = sandbox.clusterConfig.machines as { talosconfig: string };
+  const options = ['--kubeconfig', sandbox.kubeconfig, '--cache-dir', join(sandbox.controlPlane.dir, 'kubectl')];
+  const kubectl = (...args: string[]) => run(programs.kubectl, [...options, ...args]);
+  const reset = ['reset', '--graceful=false', '--reboot', '--system-labels-to-wipe', 'EPHEMERAL,STATE', '--wait=false'];
+
+  const taken = await seconds(async () => {
+    await kubectl('cordon', '--selector', SELECTOR);
+    await Promise.all(
+      leaving.map(async (machine) => {
+        await kubectl('drain', machine.name, '--ignore-daemonsets');
+        await run(programs.talosctl, [
+          ...reset,
+          '--talosconfig',
+          talosconfig,
+          '-e',
+          machine.address,
+          '-n',
+          machine.address,
+        ]);
+        await until('maintenance mode', () => machine.stage === 'maintenance');
+        await kubectl('delete', 'node', machine.name, '--wait=false');
+      }),
+    );
+    await untilRemoved(world);
+  });
+  verify(world);
+  return taken;
+}
+
+export interface Installation {
+  service: Service;
+  workers: Service[];
+  server: EmbeddedTemporal;
+  temporal: Client;
+}
+
+/** Temporal writes to disk, as it does under `slipway serve`. */
+export async function withSlipway<T>(
+  { sandbox }: World,
+  use: (slipway: Installation) => Promise<T>,
+  workers = 1,
+): Promise<T> {
+  const server = await startEmbeddedTemporal({ dataDir: join(sandbox.controlPlane.dir, 'temporal') });
+  const temporal = temporalClient({ connection: { address: server.address }, namespace: 'default' });
+  const started = [await startService(sandbox, server)];
+  try {
+    while (started.length < workers) started.push(await startService(sandbox, server, { mode: 'worker' }));
+    return await use({ service: started[0] as Service, workers: started, server, temporal });
+  } finally {
+    await Promise.all([...started.map(({ child }) => child.kill()), temporal.connection.close()]);
+    await server.kill();
+  }
+}
+
+export interface Run {
+  seconds: number;
+  serviceCpu: number;
+  temporalCpu: number;
+  peakMegabytes: number;
+  kubernetesCalls: number;
+  events: number;
+  /** Of any one run of any workflow. */
+  longestHistory: number;
+  largestHistoryMegabytes: number;
+}
+
+/** From the REST call until the last healthy machine's Node is gone. `meanwhile` runs beside it, with the operation's id. */
+export async function scaleDown(
+  world: World,
+  { service, workers, server, temporal }: Installation,
+  meanwhile?: (id: string, ended: AbortSignal) => Promise<void>,
+): Promise<Run> {
+  const total = async (read: (worker: Service) => number | Promise<number>): Promise<number> =>
+    (await Promise.all(workers.map(read))).reduce((sum, value) => sum + value, 0);
+  const meters = async () => ({
+    serviceCpu: await total(({ child }) => cpuSeconds(child.pid)),
+    temporalCpu: cpuSeconds(server.pid),
+    calls: await total(kubernetesCalls),
+  });
+  const before = await meters();
+  const ended = new AbortController();
+  let id = '';
+  let aside: Promise<void> | undefined;
+  const taken = await seconds(async () => {
+    ({ id } = await service.client.start(CLUSTER, { kind: 'scale-down', selector: SELECTOR }));
+    aside = meanwhile?.(id, ended.signal);
+    await untilRemoved(world);
+  });
+  ended.abort();
+  await aside;
+  verify(world);
+
+  const allWell = world.healthy.length === world.leaving.length;
+  for (let seen = await service.client.operation(id); ; seen = await service.client.operation(id)) {
+    if (allWell ? seen.state === 'succeeded' : seen.counts.done === world.healthy.length) break;
+    await sleep(500);
+  }
+  const after = await meters();
+  const histories: { events: number; bytes: number }[] = [];
+  for await (const { historyLength, historySize = 0 } of temporal.workflow.list({ pageSize: 1000 })) {
+    histories.push({ events: historyLength, bytes: historySize });
+  }
+  const { raw } = await temporal.workflow.getHandle(admissionId(CLUSTER)).describe();
+  const { historyLength, historySizeBytes } = raw.workflowExecutionInfo ?? {};
+  histories.push({ events: Number(historyLength), bytes: Number(historySizeBytes) });
+  return {
+    seconds: taken,
+    serviceCpu: after.serviceCpu - before.serviceCpu,
+    temporalCpu: after.temporalCpu - before.temporalCpu,
+    peakMegabytes: Math.max(...workers.map(({ child }) => peakMegabytes(child.pid))),
+    kubernetesCalls: after.calls - before.calls,
+    events: histories.reduce((sum, { events }) => sum + events, 0),
+    longestHistory: Math.max(...histories.map(({ events }) => events)),
+    largestHistoryMegabytes: Math.max(...histories.map(({ bytes }) => bytes)) / 2 ** 20,
+  };
+}

@@ -1,0 +1,24 @@
+import { cpus } from 'node:os';
+import { Argument, program } from 'commander';
+import { SECTIONS } from './sections.js';
+
+const numbers = (text: string): number[] => text.split(',').map(Number);
+
+program
+  .name('npm run bench --')
+  .addArgument(
+    new Argument('[sections...]', 'what to measure').choices([...Object.keys(SECTIONS), 'all']).default(['headline']),
+  )
+  .option('--runs <count>', 'how often the headline is run', Number, 5)
+  .option('--sizes <counts>', 'the machines of each run of `scale`', numbers, [1000, 2000, 5000])
+  .option('--chart <file>', 'where to draw the headline, as SVG')
+  .parse();
+
+const [wanted] = program.processedArgs as [string[]];
+console.log(`${cpus().length} x ${cpus()[0]?.model}, Node ${process.version}`);
+for (const [name, measure] of Object.entries(SECTIONS)) {
+  if (!wanted.includes(name) && !wanted.includes('all')) continue;
+  console.log(`\n${name}`);
+  await measure(program.opts());
+}
+process.exit();

@@ -1,0 +1,48 @@
+/**
+ * The baseline: the least that removes machines in parallel. It uses Slipway's own clients, and has no plan, no
+ * record, no wait for volumes or replacements, no timeout, and nothing that survives a crash.
+ * Arguments: a config file, a label selector, and how many machines to take at once. It prints the seconds taken.
+ */
+import { setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import { pino } from 'pino';
+import { pathOf } from '../activities/kubernetes/paths.js';
+import type { Node } from '../model/kubernetes.js';
+import { pin } from '../model/node.js';
+import { buildClusters } from '../worker/clusters.js';
+import { Config } from '../worker/config.js';
+import { seconds } from './meters.js';
+
+const [file = '', labelSelector, atOnce] = process.argv.slice(2);
+const [cluster] = (await buildClusters(new Config(file), pino({ level: 'silent' }))).values();
+if (!cluster) throw new Error('the config has no cluster');
+const { kube, driver } = cluster;
+const pods = await cluster.cache.pods.ready();
+const { signal } = new AbortController();
+setMaxListeners(0, signal);
+
+async function remove(node: Node): Promise<void> {
+  const machine = pin(node);
+  await Promise.all(
+    pods.by('node', machine.name).map(({ metadata }) => {
+      const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name: metadata.name } };
+      return kube.create(`${pathOf('pods', metadata)}/eviction`, eviction);
+    }),
+  );
+  while (pods.by('node', machine.name).length > 0) await sleep(100);
+  await driver.release(machine, { signal, kind: 'scale-down', key: machine.name });
+  while ((await driver.observe(machine, { signal }).catch(() => undefined))?.state !== 'released') await sleep(500);
+  await kube.delete(pathOf('nodes', node.metadata), node.metadata.uid);
+}
+
+const taken = await seconds(async () => {
+  const { items } = await kube.list<Node>(pathOf('nodes'), { query: { labelSelector } });
+  await Promise.all(
+    items.map(({ metadata }) => kube.patch(pathOf('nodes', metadata), { spec: { unschedulable: true } })),
+  );
+  const limit = pLimit(Number(atOnce));
+  await Promise.all(items.map((node) => limit(remove, node)));
+});
+console.log(taken);
+process.exit();

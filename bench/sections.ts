@@ -1,0 +1,184 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { MINUTE, SECOND } from '../model/duration.js';
+import { PLATFORMS, type PlatformName } from '../sandbox/platforms.js';
+import { until } from '../sandbox/until.js';
+import { chart } from './chart.js';
+import { bareScript, commandLineTools, type Installation, type Run, scaleDown, withSlipway } from './contenders.js';
+import { cpuSeconds, median, seconds } from './meters.js';
+import { benchPlan } from './plan.js';
+import { CLUSTER } from './service.js';
+import { inWorld, SELECTOR, type Shape } from './world.js';
+
+export interface Options {
+  runs: number;
+  sizes: number[];
+  /** Where to draw the headline. */
+  chart?: string;
+}
+
+const HEADLINE = 200;
+const ONE_AT_A_TIME = 2;
+
+const slipway = (shape: Shape): Promise<Run> =>
+  inWorld(shape, (world) => withSlipway(world, (it) => scaleDown(world, it)));
+const script = (shape: Shape): Promise<number> => inWorld(shape, bareScript);
+const round = (value: number, digits = 1): number => Number(value.toFixed(digits));
+
+function perMachine(run: Run, machines: number): object {
+  return {
+    'service CPU ms': round((run.serviceCpu * 1000) / machines),
+    'Temporal CPU ms': round((run.temporalCpu * 1000) / machines),
+    events: round(run.events / machines),
+    'Kubernetes calls': round(run.kubernetesCalls / machines),
+    'service MB (in all)': round(run.peakMegabytes, 0),
+  };
+}
+
+/** The contenders take turns within each run, so that a noisy minute does not fall on one of them alone. */
+async function headline({ runs, chart: file }: Options): Promise<void> {
+  const shape = { machines: HEADLINE };
+  const times = { script: [] as number[], slipway: [] as Run[], hung: [] as number[] };
+  for (let turn = 0; turn < runs; turn++) {
+    times.script.push(await script(shape));
+    times.slipway.push(await slipway(shape));
+    times.hung.push((await slipway({ ...shape, hung: 10 })).seconds);
+    console.log(
+      `run ${turn + 1}:`,
+      [times.script.at(-1), times.slipway.at(-1)?.seconds, times.hung.at(-1)].map((time) => round(time ?? 0)),
+    );
+  }
+  const tools = await inWorld(shape, commandLineTools);
+  const serial =
+    ((await inWorld({ machines: ONE_AT_A_TIME }, (world) => bareScript(world, 1))) / ONE_AT_A_TIME) * HEADLINE;
+  const [floor, ours] = [median(times.script), median(times.slipway.map((run) => run.seconds))];
+  const bars = [
+    { label: 'One at a time (extrapolated)', seconds: serial },
+    { label: 'kubectl and talosctl, 200 at a time', seconds: tools },
+    { label: 'Slipway', seconds: ours, ours: true },
+    { label: 'Slipway, 10 hung: the other 190', seconds: median(times.hung), ours: true },
+    { label: 'Bare script, with no safety checks', seconds: floor },
+  ];
+  console.table(
+    bars.map(({ label, seconds }) => ({ label, seconds: round(seconds), 'x script': round(seconds / floor, 2) })),
+  );
+  const typical = times.slipway.toSorted((a, b) => a.seconds - b.seconds)[Math.floor(runs / 2)];
+  if (typical) console.table({ 'per machine': perMachine(typical, HEADLINE) });
+  if (file) writeFileSync(file, chart('Removing 200 machines that boot in 30 s, on two cores', bars));
+}
+
+async function scale({ sizes }: Options): Promise<void> {
+  for (const machines of sizes) {
+    // Two cores cannot carry the simulated kubelets' pods beyond this.
+    const shape = { machines, podsEach: machines > 2000 ? 0 : 2 };
+    const floor = await script(shape);
+    const run = await slipway(shape);
+    const times = {
+      script: round(floor),
+      Slipway: round(run.seconds),
+      'ms above script': round(((run.seconds - floor) * 1000) / machines),
+    };
+    const histories = {
+      'longest history': run.longestHistory,
+      'largest history MB': round(run.largestHistoryMegabytes),
+    };
+    console.log(`${machines} machines, ${shape.podsEach} pods each`, {
+      ...times,
+      ...perMachine(run, machines),
+      ...histories,
+    });
+  }
+}
+
+async function drivers(): Promise<void> {
+  for (const driver of Object.keys(PLATFORMS) as PlatformName[]) {
+    const run = await slipway({ machines: HEADLINE, hung: 3, driver });
+    console.log(`${driver}: the healthy 197 of 200 in ${round(run.seconds)} s`);
+  }
+}
+
+async function reads(): Promise<void> {
+  const shape = { machines: 1000, podsEach: 0 };
+  const alone = await slipway(shape);
+  await inWorld(shape, (world) =>
+    withSlipway(world, async (installation) => {
+      const busy: number[] = [];
+      let id = '';
+      const read = (): Promise<number> => seconds(() => installation.service.client.operation(id));
+      const poll = async (ended: AbortSignal): Promise<void> => {
+        for (; !ended.aborted; await sleep(SECOND)) busy.push(await read());
+      };
+      const polled = await scaleDown(world, installation, async (started, ended) => {
+        id = started;
+        await Promise.all(Array.from({ length: 10 }, () => poll(ended)));
+      });
+      console.log('1,000 machines', {
+        'seconds alone': round(alone.seconds),
+        'seconds with ten readers': round(polled.seconds),
+        'median read while it runs': round(median(busy), 2),
+        'slowest read while it runs': round(Math.max(...busy), 2),
+        'read once it has ended': round(await sleep(2 * SECOND).then(read), 2),
+      });
+    }),
+  );
+}
+
+async function shareOfCore({ service, server }: Installation, ms: number): Promise<object> {
+  const pids = [service.child.pid, server.pid];
+  const before = pids.map(cpuSeconds);
+  await sleep(ms);
+  const [ours, temporal] = pids.map((pid, index) =>
+    round(((cpuSeconds(pid) - (before[index] ?? 0)) * 100 * SECOND) / ms),
+  );
+  return { 'service % of a core': ours, 'Temporal % of a core': temporal };
+}
+
+async function idle(): Promise<void> {
+  await inWorld({ machines: 1000, podsEach: 0 }, (world) =>
+    withSlipway(world, async (installation) => {
+      // A plan starts every watch.
+      await installation.service.client.plan(CLUSTER, { kind: 'scale-down', count: 1 });
+      await sleep(10 * SECOND);
+      console.log('1,000 Nodes, no operation', await shareOfCore(installation, 30 * SECOND));
+    }),
+  );
+  await inWorld({ machines: 100, podsEach: 0, hung: 100 }, (world) =>
+    withSlipway(world, async (installation) => {
+      const { client } = installation.service;
+      const { id } = await client.start(CLUSTER, {
+        kind: 'scale-down',
+        selector: SELECTOR,
+        policy: { timeouts: { reset: '1s' } },
+      });
+      await until('all to park', async () => (await client.operation(id)).counts['failed-hardware'] === 100);
+      await sleep(3 * MINUTE);
+      console.log('100 machines, parked for 3 minutes', await shareOfCore(installation, MINUTE));
+    }),
+  );
+}
+
+async function workers(): Promise<void> {
+  await inWorld({ machines: HEADLINE }, (world) =>
+    withSlipway(
+      world,
+      async (installation) => {
+        const run = await scaleDown(world, installation);
+        const finished = installation.workers.map(
+          ({ logFile }) => readFileSync(logFile, 'utf8').split('"phase":"done"').length - 1,
+        );
+        console.log(`two workers: ${round(run.seconds)} s, finishing ${finished.join(' and ')} machines`);
+      },
+      2,
+    ),
+  );
+}
+
+export const SECTIONS: Record<string, (options: Options) => Promise<void>> = {
+  headline,
+  scale,
+  drivers,
+  reads,
+  idle,
+  workers,
+  plan: async () => console.table(benchPlan()),
+};

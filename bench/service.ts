@@ -1,0 +1,58 @@
+import { randomUUID } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { stringify } from 'yaml';
+import { SlipwayClient } from '../api/client.js';
+import type { Sandbox } from '../sandbox/sandbox.js';
+import type { EmbeddedTemporal } from '../worker/embedded-temporal.js';
+import { Child } from '../worker/programs/child.js';
+import { freePort, LOOPBACK } from '../worker/programs/ports.js';
+
+export const CLUSTER = 'bench';
+const MAIN = fileURLToPath(new URL('../cli/main.js', import.meta.url));
+const PROBE = new URL('./probe.js', import.meta.url).href;
+
+export interface Service {
+  child: Child;
+  client: SlipwayClient;
+  logFile: string;
+  /** Where its probe keeps count of its calls to Kubernetes. */
+  callsFile: string;
+}
+
+export interface ServiceOptions {
+  mode?: 'serve' | 'worker';
+  /** On top of the sandbox's block of the config. */
+  cluster?: object;
+}
+
+export function writeConfig(sandbox: Sandbox, top: object = {}, cluster: object = {}): string {
+  const { dir } = sandbox.controlPlane;
+  const keyFile = join(dir, 'slipway.key');
+  writeFileSync(keyFile, 'a key for the benchmark');
+  const file = join(dir, `slipway-${randomUUID()}.yaml`);
+  writeFileSync(
+    file,
+    stringify({ ...top, keyFile, clusters: { [CLUSTER]: { ...sandbox.clusterConfig, ...cluster } } }),
+  );
+  return file;
+}
+
+/** The built service, as its own process. */
+export async function startService(
+  sandbox: Sandbox,
+  { address }: EmbeddedTemporal,
+  { mode = 'serve', cluster }: ServiceOptions = {},
+): Promise<Service> {
+  const listen = `${LOOPBACK}:${await freePort()}`;
+  const file = writeConfig(sandbox, { listen, temporal: { address }, requestsPerMinute: 1_000_000 }, cluster);
+  const [logFile, callsFile] = [`${file}.log`, `${file}.calls`];
+  const env = { ...sandbox.env, PROBE_FILE: callsFile, PROBE_HOST: new URL(sandbox.controlPlane.server).host };
+  const child = new Child(process.execPath, ['--import', PROBE, MAIN, mode, '--config', file], { logFile, env });
+  await child.ready(async () => {
+    if (!readFileSync(logFile, 'utf8').includes('the worker is polling')) throw new Error('its worker is not up');
+    if (mode === 'serve' && !(await fetch(`http://${listen}/readyz`)).ok) throw new Error('it is not ready');
+  });
+  return { child, client: new SlipwayClient({ url: `http://${listen}` }), logFile, callsFile };
+}

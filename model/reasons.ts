@@ -31,3 +31,7 @@ export function outcomeOf({ kind, abilities }: Operation, unproven?: boolean): s
   if (abilities.effect === 'powers-off') return 'Powered off and out of the cluster. Nothing was wiped';
   return terminated ? 'Terminated' : 'Wiped and released';
 }
+
+export function describeOperation({ kind, id, caller, reason }: Operation): string {
+  return `${kind} ${id}${caller ? ` by ${caller}` : ''}${reason ? ` (${reason})` : ''}`;
+}

@@ -6,7 +6,7 @@ export function historyIsLong(events: number): boolean {
   return continueAsNewSuggested || historyLength > events;
 }
 
-/** How long to pause between looks: a tenth of the time waited so far, within bounds. */
+/** How long to pause between looks: a quarter of the time waited so far, within bounds. */
 export function backOff(waitedMs: number, leastMs: number, mostMs: number): number {
-  return Math.round(Math.min(mostMs, Math.max(leastMs, waitedMs / 10)));
+  return Math.round(Math.min(mostMs, Math.max(leastMs, waitedMs / 4)));
 }

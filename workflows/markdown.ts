@@ -1,6 +1,6 @@
 /** The Web UI renders details and summaries as Markdown, and reasons quote text that tenants wrote. */
 export function plain(text: string): string {
-  return text.replace(/[\\`*_[\]<>!|~&#]|:(?=\/\/)|(?<=www)\./g, '\\$&').replace(/\s+/g, ' ');
+  return text.replace(/[\\`*_[\]<>!|~&#$]|:(?=\/\/)|(?<=www)\./g, '\\$&').replace(/\s+/g, ' ');
 }
 
 export function bullets(lines: readonly string[]): string {

@@ -22,8 +22,9 @@ import {
   STATUS_MEMO,
   WORKFLOWS,
 } from '../model/protocol.js';
+import { describeOperation } from '../model/reasons.js';
 import { resultWithout, WORKFLOW_ENDED } from '../model/results.js';
-import { CLUSTER, OPERATION, PHASE } from './attributes.js';
+import { machineAttributes, OPERATION, PHASE } from './attributes.js';
 import { backOff, historyIsLong } from './history.js';
 import type { machine } from './machine/machine.js';
 import { queuedStatus } from './machine/state.js';
@@ -161,12 +162,11 @@ class OperationRun {
         parentClosePolicy: ParentClosePolicy.ABANDON,
         cancellationType: ChildWorkflowCancellationType.ABANDON,
         staticSummary: plain(`${operation.forceRemove ? 'force-remove' : operation.kind} ${name}`),
+        staticDetails: plain(
+          `Address ${member.address}, system UUID ${member.systemUuid}, in ${describeOperation(operation)}`,
+        ),
         memo: { [STATUS_MEMO]: queuedStatus(operation.startedAt) },
-        typedSearchAttributes: [
-          { key: CLUSTER, value: operation.cluster },
-          { key: OPERATION, value: operation.id },
-          { key: PHASE, value: 'queued' },
-        ],
+        typedSearchAttributes: machineAttributes(operation, 'queued'),
       }).catch(() => sleep(SECOND, { summary: "Until the machine's last workflow has closed" }));
       if (!child) continue;
       this.#open.add(name);
@@ -234,7 +234,7 @@ class OperationRun {
     const sections = [
       `Its machines: \`${OPERATION.name}="${id}"\`. Add \`AND ${PHASE.name}="failed-hardware"\` for the dead ones.`,
       bullets(notes.map(({ at, text }) => `${timeOf(at)} ${text}`)),
-      warnings.length > 0 && `**Warnings of the plan**\n${bullets(warnings.map(({ detail }) => detail))}`,
+      warnings.length > 0 && `**Warnings of the plan**\n\n${bullets(warnings.map(({ detail }) => detail))}`,
     ];
     setCurrentDetails(sections.filter(Boolean).join('\n\n'));
   }

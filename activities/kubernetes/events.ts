@@ -27,16 +27,4 @@ export function postEvent(
     .catch((error) => log.warn({ machine: name, reason, error: messageOf(error) }, 'could not post an Event'));
 }
 
-export function describeOperation({
-  kind,
-  id,
-  caller,
-  reason,
-}: {
-  kind: string;
-  id: string;
-  caller?: string;
-  reason?: string;
-}): string {
-  return `${kind} ${id}${caller ? ` by ${caller}` : ''}${reason ? ` (${reason})` : ''}`;
-}
+export { describeOperation } from '../../model/reasons.js';

@@ -114,7 +114,7 @@ test("a terminated machine gives up its slot and loses Slipway's marks, and a te
 });
 
 test('a parked machine continues as new however often it is prodded, and still takes orders', async () => {
-  const { sandbox, slipway } = await startScenario({ machines: [{ name: 'a', faults: { unwiped: true } }] });
+  const { sandbox, slipway, temporal } = await startScenario({ machines: [{ name: 'a', faults: { unwiped: true } }] });
   const operation = await slipway.scaleDown(['a']);
   const { since } = await operation.untilPhase('a', 'failed-hardware');
   const { runId } = await slipway.workflowOf('a').describe();
@@ -129,4 +129,7 @@ test('a parked machine continues as new however often it is prodded, and still t
   await slipway.forceRemove('a', { evenIfAlive: true });
   await operation.untilState('succeeded');
   expect(operation.last.counts).toEqual({ 'force-removed': 1 });
+  expect(
+    (await temporal.workflow.count(`SlipwayOperation="${operation.id}" AND SlipwayPhase="failed-hardware"`)).count,
+  ).toBe(0);
 });

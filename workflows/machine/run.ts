@@ -1,10 +1,11 @@
-import { condition, continueAsNew, setHandler } from '@temporalio/workflow';
+import { condition, makeContinueAsNewFunc, setHandler, upsertSearchAttributes } from '@temporalio/workflow';
 import { isParkedSeat, type Report, type Standing, seated } from '../../model/admission/books.js';
 import { HOUR, MINUTE, SECOND, toMs } from '../../model/duration.js';
 import type { Facts } from '../../model/look.js';
-import type { MachineResult, Member, Operation } from '../../model/protocol.js';
+import { type MachineResult, type Member, type Operation, STATUS_MEMO } from '../../model/protocol.js';
 import { outcomeOf, QUEUED } from '../../model/reasons.js';
 import { comesBack, isParked } from '../../model/vocabulary.js';
+import { machineAttributes, PHASE } from '../attributes.js';
 import { backOff, historyIsLong } from '../history.js';
 import { announce, once, tellAdmission, tried } from '../proxies.js';
 import { grantSignal, machineStandingQuery, reportSignal } from '../signals.js';
@@ -275,7 +276,13 @@ export class MachineRun {
 
   async #keepHistoryShort(): Promise<void> {
     if (!historyIsLong(MOST_EVENTS)) return;
-    const { operation, machine } = this.#state;
+    const { operation, machine, status } = this.#state;
+    // Or a filter on the phase would go on listing this run, long after the machine has left that phase.
+    upsertSearchAttributes([{ key: PHASE, value: null }]);
+    const continueAsNew = makeContinueAsNewFunc({
+      typedSearchAttributes: machineAttributes(operation, status.phase),
+      memo: { [STATUS_MEMO]: status },
+    });
     await continueAsNew({ operation, machine, state: this.#state } satisfies MachineInput);
   }
 }

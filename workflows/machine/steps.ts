@@ -69,7 +69,7 @@ export const leftEtcd: Step = { look: 'leaveEtcd', summary: 'Leave etcd', phase:
 
 export const resetProven: Step = {
   look: 'reset',
-  summary: 'Reset or reboot, and wait for proof',
+  summary: 'Ask for the reset or reboot, and look for proof',
   phase: 'resetting',
   reason: ({ operation }) => awaitingProof(operation),
   timeout: 'reset',

@@ -10,7 +10,7 @@ const LONGEST_REASON = 1200;
 const MOST_ENTRIES = 24;
 
 const WAYS_OUT = [
-  'It goes on by itself if the cause clears. Or send a signal, with no payload needed:',
+  'It goes on by itself if the cause clears. Or send a signal, with no payload needed:\n',
   '- `retry` starts over',
   '- `forceRemove` gives up on a dead machine, and frees its pods and volumes',
   '- `cancel` lets go of it',
@@ -97,8 +97,8 @@ export class Story {
     const sections = [
       `**${phase}** since ${timeOf(since)}: ${plain(reason)}`,
       isParked(phase) && WAYS_OUT,
-      notes.length > 0 && `**What happened**\n${bullets(notes.map(({ at, text }) => `${timeOf(at)} ${text}`))}`,
-      hardware && `**From its BMC**\n${bullets(hardware)}`,
+      notes.length > 0 && `**What happened**\n\n${bullets(notes.map(({ at, text }) => `${timeOf(at)} ${text}`))}`,
+      hardware && `**From its BMC**\n\n${bullets(hardware)}`,
     ];
     setCurrentDetails(sections.filter(Boolean).join('\n\n'));
   }

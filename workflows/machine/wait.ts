@@ -124,7 +124,9 @@ export class Wait {
     };
     const scope = new CancellationScope();
     let ended = false;
-    const call = tried(scope.run(() => once(step.summary)[step.look](request))).finally(() => {
+    const call = tried(
+      scope.run(() => once(wait.parked ? 'Look whether it can go on' : step.summary)[step.look](request)),
+    ).finally(() => {
       ended = true;
     });
     await condition(() => ended || this.orders.pending);

@@ -115,6 +115,7 @@ test('one filter lists the hung machines, and the temporal command force-removes
     '--name',
     'forceRemove',
   ];
+  await untilSilent(sandbox, 'a');
   await promisify(execFile)('temporal', signal);
   await slipway.cancelMachine('b');
   await operation.untilState('succeeded');

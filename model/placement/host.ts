@@ -24,7 +24,7 @@ export class Host {
   readonly free: Amounts;
   readonly tenants = new Set<Tenant>();
   readonly #ports: HostPort[] = [];
-  #reminders: (() => void)[] = [];
+  readonly #reminders: ((host: Host) => void)[] = [];
   #leaving = false;
 
   constructor(
@@ -48,7 +48,7 @@ export class Host {
   }
 
   /** Calls back once, when a pod that was refused here may be worth another look. */
-  whenChanged(reminder: () => void): void {
+  whenChanged(reminder: (host: Host) => void): void {
     this.#reminders.push(reminder);
   }
 
@@ -87,8 +87,6 @@ export class Host {
   }
 
   #remind(): void {
-    if (this.#reminders.length === 0) return;
-    for (const reminder of this.#reminders) reminder();
-    this.#reminders = [];
+    while (this.#reminders.length > 0) this.#reminders.pop()?.(this);
   }
 }

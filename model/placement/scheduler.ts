@@ -1,5 +1,5 @@
 import type { Rule } from './census.js';
-import { Counts, scramble } from './collections.js';
+import { scramble } from './collections.js';
 import type { Host, Tenant } from './host.js';
 import { type Preference, spreadScores } from './preferences.js';
 import { CPU, MEMORY } from './resources.js';
@@ -54,7 +54,7 @@ export function chooseHost(
     best = host;
     bestScore = score;
   });
-  return best ?? explain(vacancies.refusals, refused);
+  return best ?? explain(vacancies, refused);
 }
 
 /** The default profile's two resource scores: the emptiest node, and the one where cpu and memory fill evenly. */
@@ -66,8 +66,7 @@ function scoreOf({ requests }: Tenant, { free, allocatable }: Host): number {
 
 const SINGULAR: Record<string, string> = { are: 'is', have: 'has', do: 'does', lack: 'lacks', break: 'breaks' };
 
-function explain(known: Counts, more: string[]): string {
-  const refusals = new Counts(known);
+function explain({ refusals }: Vacancies, more: string[]): string {
   for (const refusal of more) refusals.add(refusal, 1);
   const singular = (refusal: string): string => refusal.replace(/^\w+/, (verb) => SINGULAR[verb] ?? verb);
   return [...refusals]

@@ -32,15 +32,24 @@ interface Shortlist {
   refusals: Counts;
 }
 
+const LEAVING = 0;
+
+interface StruckOff {
+  count: number;
+  restore(host: Host): void;
+}
+
 /**
  * The hosts with room for one kind of pod, leaving aside rules about other pods. A host found full is struck off until
  * it changes, so that a cluster with little room is no slower to search than an empty one.
  */
 export class Vacancies {
-  readonly refusals: Counts;
   /** How many hosts would do if they were empty. */
   readonly suitable: number;
   readonly #bits: Int32Array;
+  readonly #unsuitable: Counts;
+  /** By cause: `LEAVING`, or one more than the index of the resource that is lacking. */
+  readonly #struckOff: StruckOff[] = [];
 
   constructor(
     private readonly hosts: Host[],
@@ -49,7 +58,7 @@ export class Vacancies {
     suitable: Shortlist,
   ) {
     this.#bits = suitable.bits.slice();
-    this.refusals = new Counts(suitable.refusals);
+    this.#unsuitable = suitable.refusals;
     this.suitable = [...suitable.refusals.values()].reduce((left, refused) => left - refused, hosts.length);
   }
 
@@ -64,27 +73,37 @@ export class Vacancies {
       index += 31 - Math.clz32(rest & -rest);
       const host = this.hosts[index];
       if (!host || index >= to) break;
-      const refusal = this.#refusal(host);
-      if (!refusal) return host;
-      this.#strikeOff(host, refusal);
+      const lacking = host.lacks(this.requests);
+      if (lacking < 0 && !host.leaving) return host;
+      this.#strikeOff(host, host.leaving ? LEAVING : lacking + 1);
     }
     return undefined;
   }
 
-  #refusal(host: Host): string | undefined {
-    if (host.leaving) return 'are leaving';
-    const lacking = host.lacks(this.requests);
-    if (lacking < 0) return undefined;
-    return lacking === PODS ? 'have too many pods' : `lack ${this.resourceNames[lacking]}`;
+  get refusals(): Counts {
+    const refusals = new Counts(this.#unsuitable);
+    this.#struckOff.forEach(({ count }, cause) => {
+      if (cause === LEAVING) refusals.add('are leaving', count);
+      else refusals.add(cause - 1 === PODS ? 'have too many pods' : `lack ${this.resourceNames[cause - 1]}`, count);
+    });
+    return refusals;
   }
 
-  #strikeOff(host: Host, refusal: string): void {
+  #strikeOff(host: Host, cause: number): void {
+    const struck = this.#struckOff[cause] ?? this.#firstStruckOff(cause);
     flip(this.#bits, host);
-    this.refusals.add(refusal, 1);
-    host.whenChanged(() => {
+    struck.count++;
+    host.whenChanged(struck.restore);
+  }
+
+  #firstStruckOff(cause: number): StruckOff {
+    const restore = (host: Host): void => {
       flip(this.#bits, host);
-      this.refusals.add(refusal, -1);
-    });
+      struck.count--;
+    };
+    const struck = { count: 0, restore };
+    this.#struckOff[cause] = struck;
+    return struck;
   }
 }
 

@@ -1,6 +1,7 @@
 import type { NodeSelector, Pod } from '../kubernetes.js';
 import { matchesLabels, matchesNode, tolerates } from '../matching.js';
 import { isReady } from '../node.js';
+import { Bits } from './bits.js';
 import { Counts, groupBy, remember } from './collections.js';
 import type { Host, Tenant } from './host.js';
 import { type Amounts, PODS } from './resources.js';
@@ -28,7 +29,7 @@ export function toleratesAll({ spec }: Pod, host: Host): boolean {
 
 /** One bit for each host that is still in question, and why the others are not. */
 interface Shortlist {
-  bits: Int32Array;
+  bits: Bits;
   refusals: Counts;
 }
 
@@ -46,7 +47,7 @@ interface StruckOff {
 export class Vacancies {
   /** How many hosts would do if they were empty. */
   readonly suitable: number;
-  readonly #bits: Int32Array;
+  readonly #bits: Bits;
   readonly #unsuitable: Counts;
   /** By cause: `LEAVING`, or one more than the index of the resource that is lacking. */
   readonly #struckOff: StruckOff[] = [];
@@ -57,22 +58,15 @@ export class Vacancies {
     private readonly requests: Amounts,
     suitable: Shortlist,
   ) {
-    this.#bits = suitable.bits.slice();
+    this.#bits = suitable.bits.copy();
     this.#unsuitable = suitable.refusals;
     this.suitable = [...suitable.refusals.values()].reduce((left, refused) => left - refused, hosts.length);
   }
 
   /** The first host with room whose index is at least `from` and below `to`. */
   next(from: number, to: number): Host | undefined {
-    for (let index = from; index < to; index++) {
-      const rest = (this.#bits[index >> 5] ?? 0) >>> (index & 31);
-      if (rest === 0) {
-        index |= 31;
-        continue;
-      }
-      index += 31 - Math.clz32(rest & -rest);
-      const host = this.hosts[index];
-      if (!host || index >= to) break;
+    for (let index = this.#bits.next(from); index >= 0 && index < to; index = this.#bits.next(index + 1)) {
+      const host = this.hosts[index] as Host;
       const lacking = host.lacks(this.requests);
       if (lacking < 0 && !host.leaving) return host;
       this.#strikeOff(host, host.leaving ? LEAVING : lacking + 1);
@@ -91,24 +85,20 @@ export class Vacancies {
 
   #strikeOff(host: Host, cause: number): void {
     const struck = this.#struckOff[cause] ?? this.#firstStruckOff(cause);
-    flip(this.#bits, host);
+    this.#bits.flip(host.index);
     struck.count++;
     host.whenChanged(struck.restore);
   }
 
   #firstStruckOff(cause: number): StruckOff {
     const restore = (host: Host): void => {
-      flip(this.#bits, host);
+      this.#bits.flip(host.index);
       struck.count--;
     };
     const struck = { count: 0, restore };
     this.#struckOff[cause] = struck;
     return struck;
   }
-}
-
-function flip(bits: Int32Array, { index }: Host): void {
-  bits[index >> 5] = (bits[index >> 5] ?? 0) ^ (1 << (index & 31));
 }
 
 /** Shares one `Vacancies` between all the pods that ask the same of a node. */
@@ -134,7 +124,7 @@ export class VacancyIndex {
   }
 
   #shortlist(pod: Pod, reaches: Reach[]): Shortlist {
-    const bits = new Int32Array(Math.ceil(this.hosts.length / 32));
+    const bits = Bits.empty(this.hosts.length);
     const refusals = new Counts();
     // Each local volume is a need of its own, so looking at every host for each would be quadratic.
     const byVolume = reaches.map(({ affinity }) => this.#named(affinity)).find(Boolean);
@@ -143,7 +133,7 @@ export class VacancyIndex {
     for (const host of candidates) {
       const refusal = this.#refusal(pod, reaches, host);
       if (refusal) refusals.add(refusal, 1);
-      else flip(bits, host);
+      else bits.flip(host.index);
     }
     return { bits, refusals };
   }

@@ -4,6 +4,7 @@ import { randomScenario } from '../../bench/room/clusters.js';
 import { Random } from '../../bench/room/random.js';
 import { nameOf } from '../../model/kubernetes.js';
 import { matchesLabels, matchesNode, tolerates } from '../../model/matching.js';
+import { Bits } from '../../model/placement/bits.js';
 import { Resources } from '../../model/placement/resources.js';
 import { Room } from '../../model/placement/room.js';
 
@@ -95,3 +96,18 @@ test('the reason for a homeless pod counts every node once', () =>
     for (const { why } of roomOf(layout).remove(leaving).homeless)
       expect(why.split(', ').reduce((sum, part) => sum + Number.parseInt(part, 10), 0)).toBe(layout.nodes.length);
   }));
+
+test('the shortlist of hosts finds its next member as a plain search would', () => {
+  const index = fc.oneof(fc.nat(70), fc.nat(2999));
+  const property = fc.property(fc.array(index, { maxLength: 60 }), fc.nat(3000), (flips, from) => {
+    const bits = Bits.empty(3000);
+    const members = new Set();
+    for (const member of flips) {
+      bits.flip(member);
+      if (!members.delete(member)) members.add(member);
+    }
+    const later = [...members].filter((member) => member >= from);
+    expect(bits.copy().next(from)).toBe(later.length > 0 ? Math.min(...later) : -1);
+  });
+  fc.assert(property, { seed: 7, numRuns: 500 });
+});

@@ -57,7 +57,7 @@ export class Api {
   }
 
   async version(): Promise<{ tag: string; mode: string }> {
-    const [reply] = (await this.call(MachineService.method.version, {})).messages;
+    const [reply] = (await this.call(MachineService.method.version, {}, COMMAND_MS)).messages;
     return { tag: reply?.version?.tag ?? '', mode: reply?.platform?.mode ?? '' };
   }
 

@@ -78,7 +78,9 @@ export async function check(finder: Finder, kind: Kind, machines: Machine[], sig
         machines.map((machine) =>
           limit(() => {
             signal.throwIfAborted();
-            return concernsOf(finder, kind, machine).catch(outageOnly);
+            // One that dies between two questions is, at the second try, just a dead machine.
+            const ask = (): Promise<Concern[]> => concernsOf(finder, kind, machine);
+            return ask().catch(ask).catch(outageOnly);
           }),
         ),
       ),

@@ -8,18 +8,21 @@ import type { Survey } from './limits.js';
 export function reasonToTrip(account: Account, seats: readonly Seat[], survey?: Survey): string | undefined {
   if (account.cancelled || !seats.some((seat) => seat.state === 'waiting' && !seat.started && !seat.forced)) return;
 
-  const failed = seats.filter((seat) => isParkedSeat(seat) && !seat.down && !seat.excused).map(({ name }) => name);
-  if (failed.length > account.maxFailures) {
-    return `${failed.length} machines are parked (${listSome(failed)}), and maxFailures is ${account.maxFailures}`;
-  }
-  if (comesBack(account.kind) && account.first.length === 3 && account.first.every((name) => failed.includes(name))) {
-    return `the first three machines (${listSome(account.first)}) are all parked`;
-  }
-  if (!survey || !drains(account.kind)) return undefined;
+  // Machines that park in a network fault are only its symptom, so it is named first.
+  return (survey && drains(account.kind) && silence(account, seats, survey)) || failures(account, seats);
+}
+
+function silence({ resumedAt, startedAt }: Account, seats: readonly Seat[], survey: Survey): string | undefined {
   const downBefore = new Set(seats.filter(({ down }) => down).map(({ name }) => name));
-  const from = account.resumedAt ?? account.startedAt;
-  return suspectNetwork(
-    survey.silent.filter(({ name, since }) => since > from && !downBefore.has(name)),
-    survey.size,
-  );
+  const fresh = survey.silent.filter(({ name, since }) => since > (resumedAt ?? startedAt) && !downBefore.has(name));
+  return suspectNetwork(fresh, survey.size);
+}
+
+function failures({ kind, maxFailures, first }: Account, seats: readonly Seat[]): string | undefined {
+  const failed = seats.filter((seat) => isParkedSeat(seat) && !seat.down && !seat.excused).map(({ name }) => name);
+  if (failed.length > maxFailures) {
+    return `${failed.length} machines are parked (${listSome(failed)}), and maxFailures is ${maxFailures}`;
+  }
+  const doomed = comesBack(kind) && first.length === 3 && first.every((name) => failed.includes(name));
+  return doomed ? `the first three machines (${listSome(first)}) are all parked` : undefined;
 }

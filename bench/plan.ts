@@ -22,11 +22,11 @@ export interface PlanTiming {
 const PODS_PER_NODE = 30;
 
 /**
- * A third full, in three zones, with every kind of constraint. All pods share one namespace, which is the hard case.
+ * About half full, in three zones, with every kind of constraint. All pods share one namespace, which is the hard case.
  * One machine in five has a pod with a local volume, and one workload in five has a disruption budget.
  */
 export function benchCluster(size: number): Snapshot {
-  const { layout } = randomScenario(1, { nodes: size, leaving: 0, load: 0.5, cores: [48] });
+  const { layout } = randomScenario(1, { nodes: size, leaving: 0, load: 0.54, cores: [48] });
   layout.pods.length = Math.min(layout.pods.length, Math.round(size * (PODS_PER_NODE - 0.2)));
   for (const [index, node] of layout.nodes.entries()) {
     const systemUUID = `${index.toString(16).padStart(8, '0')}-0000-4000-8000-00000000cafe`;

@@ -1,4 +1,4 @@
-import { DURATION, toMs } from './duration.js';
+import { DURATION, type Duration, toMs } from './duration.js';
 import { type KubeObject, nameOf, type Pod } from './kubernetes.js';
 import { createdAt, isActive, isServing } from './pod.js';
 import type { Policy } from './policy.js';
@@ -64,17 +64,24 @@ export interface Grace {
   complaint?: string;
 }
 
+const askedIn = (object: KubeObject | undefined): string | undefined =>
+  object?.metadata.annotations?.['slipway/grace']?.trim();
+
+/** Says so if the `slipway/grace` that applies is malformed. */
+export function graceComplaint(sources: (KubeObject | undefined)[], maxGrace: Duration): string | undefined {
+  const source = sources.find((object) => askedIn(object) !== undefined);
+  const asked = askedIn(source) ?? '';
+  if (!source || DURATION.test(asked)) return undefined;
+  const quoted = JSON.stringify(asked.slice(0, 40));
+  return `slipway/grace on ${nameOf(source)} is ${quoted}, which is not a duration, so it counts as ${maxGrace}`;
+}
+
 /** The pod's own `slipway/grace`, else its namespace's, else the policy's. A malformed one counts as the longest. */
 export function graceOf(
   sources: (KubeObject | undefined)[],
   { grace, maxGrace }: Pick<Policy, 'grace' | 'maxGrace'>,
 ): Grace {
-  const source = sources.find((object) => object?.metadata.annotations?.['slipway/grace'] !== undefined);
-  const asked = source?.metadata.annotations?.['slipway/grace']?.trim() ?? grace;
-  if (!source || DURATION.test(asked)) return { ms: Math.min(toMs(asked), toMs(maxGrace)) };
-  const quoted = JSON.stringify(asked.slice(0, 40));
-  return {
-    ms: toMs(maxGrace),
-    complaint: `slipway/grace on ${nameOf(source)} is ${quoted}, which is not a duration, so it counts as ${maxGrace}`,
-  };
+  const complaint = graceComplaint(sources, maxGrace);
+  if (complaint) return { ms: toMs(maxGrace), complaint };
+  return { ms: Math.min(toMs(sources.map(askedIn).find(Boolean) ?? grace), toMs(maxGrace)) };
 }

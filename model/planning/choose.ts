@@ -76,7 +76,8 @@ export function choose(situation: Situation, request: OperationRequest, room: Ro
 
   const fitting = largestFitting(tiers, staying, count, room);
   if (fitting.length === count) return { choices: fitting };
-  // The plan still shows as many as were asked for, and is refused.
+  // The plan still shows as many as were asked for. Only if they may go anyway is it worth judging a better set.
+  if (situation.policy.onNoRoom === 'refuse') return { choices: easiest, could: fitting.length };
   const taken = new Set(nodesOf(fitting));
   const choices = [...fitting, ...easiest.filter(({ item }) => !taken.has(item))].slice(0, count);
   return { choices, could: fitting.length };

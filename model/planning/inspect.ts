@@ -5,7 +5,7 @@ import { addressesOf, holdOn, isExemptFromScaleDown, managerOf, systemUuidOf } f
 import { controllerOf, isFooting, isTerminating, mayBeLost, protectionOf, scratchVolumesOf } from '../pod.js';
 import { lastingObjection } from '../refusals.js';
 import { drains } from '../vocabulary.js';
-import { graceOf } from '../workload.js';
+import { graceComplaint } from '../workload.js';
 import type { Report } from './report.js';
 import type { Situation } from './situation.js';
 
@@ -60,7 +60,7 @@ export function inspect(situation: Situation, nodes: readonly Node[], report: Re
         say(false, 'ownerless-pod', 'Nothing will make these pods again', nameOf(pod));
       if (scratchVolumesOf(pod).length > 0)
         say(false, 'empty-dir', 'These pods lose what is in their emptyDir', nameOf(pod));
-      const { complaint } = graceOf([pod, namespaces.get(pod.metadata.namespace ?? '')], policy);
+      const complaint = graceComplaint([pod, namespaces.get(pod.metadata.namespace ?? '')], policy.maxGrace);
       if (complaint) say(false, 'bad-grace', 'These annotations are malformed', complaint);
     }
   }

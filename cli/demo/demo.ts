@@ -81,7 +81,8 @@ async function play({ machines, driver, exit }: Options, started: { kill(): Prom
   operation = await watch(operation);
 
   const parked = operation.machines.filter(({ phase }) => phase === 'failed-hardware').map(({ name }) => name);
-  if (parked.length > 0) console.log(waysOut(parked, url, `${programs.temporal} --address ${temporal.address}`));
+  if (parked.length > 0)
+    console.log(waysOut(parked, url, `${programs.temporal} workflow signal --address ${temporal.address}`));
   if (!exit) {
     console.log('\nEverything stays up to be explored. Ctrl-C ends it.\n');
     const { counts } = operation;
@@ -128,7 +129,7 @@ async function startService(sandbox: Sandbox, { address, uiUrl }: EmbeddedTempor
   return { service, client: new SlipwayClient({ url: `http://${listen}` }) };
 }
 
-function waysOut(names: string[], url: string, temporal: string): string {
+function waysOut(names: string[], url: string, signal: string): string {
   const invoked = process.argv[1] ?? MAIN;
   const installed = basename(invoked) === 'slipway' && !process.env.npm_execpath;
   const slipway = installed ? 'slipway' : `node ${relative(process.cwd(), MAIN)}`;
@@ -138,9 +139,7 @@ function waysOut(names: string[], url: string, temporal: string): string {
     'or the REST API:\n',
     ...names.map((name) => `  curl -X POST ${url}/v1/clusters/${CLUSTER}/machines/${name}/force-remove`),
     '\nor Temporal itself:\n',
-    ...names.map(
-      (name) => `  ${temporal} workflow signal --workflow-id ${machineId(CLUSTER, name)} --name forceRemove`,
-    ),
+    ...names.map((name) => `  ${signal} --workflow-id ${machineId(CLUSTER, name)} --name forceRemove`),
   ].join('\n');
 }
 

@@ -11,8 +11,10 @@ const MOST_ROWS = 8;
 /** In a pipe, a machine's reason is worth a line once it has waited this long. */
 const LONG_WAIT = 30 * SECOND;
 
-const began = ({ timeline }: OperationMachine, now: number): number =>
-  Date.parse(timeline.find(({ phase }) => phase !== 'queued')?.at ?? '') || now;
+function began({ timeline }: OperationMachine, now: number): number {
+  const first = timeline.find(({ phase }) => phase !== 'queued');
+  return first ? Date.parse(first.at) : now;
+}
 
 /** From how long its finished machines took, and until there are any, from what its plan expected. */
 export function timeLeft({ machines, startedAt }: OperationView, now: number, plannedMs = 0): number {

@@ -2,6 +2,7 @@ import { status } from '@grpc/grpc-js';
 import { z } from 'zod';
 import { Outage, Refusal } from '../../../model/errors.js';
 import type { Machine } from '../../../model/machine.js';
+import { wholeNumber } from '../../../model/schemas.js';
 import { type Command, defineDriver, type MachineDriver } from '../driver.js';
 import { ApplyConfigurationRequest_Mode, MachineService } from '../protos/generated/machine_pb.js';
 import { TALOS_PORT } from '../protos/resources.js';
@@ -19,7 +20,10 @@ export const talos = defineDriver({
     driver: z.literal('talos').describe('Talos Linux machines, through their own API.'),
     talosconfig: z.string().min(1).describe('A talosconfig file whose certificate has the role os:admin.'),
     context: z.string().min(1).optional().describe("The talosconfig's context to use. Default: its current one."),
-    port: z.int().min(1).max(65_535).default(TALOS_PORT).describe('The port of the Talos API on every machine.'),
+    port: wholeNumber(1)
+      .pipe(z.int().max(65_535))
+      .default(TALOS_PORT)
+      .describe('The port of the Talos API on every machine.'),
   }),
   create: (settings, context) => driverOf(new Finder(readTalosconfig(settings, context), settings.port)),
 });

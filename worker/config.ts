@@ -22,7 +22,7 @@ export class Config {
   readonly #document: Document;
 
   constructor(readonly file: string) {
-    const text = this.#attempt('cannot be read', () => readFileSync(file, 'utf8'));
+    const text = this.#attempt('cannot be read', () => readFileSync(file, 'utf8')).replace(/\r\n?/g, '\n');
     this.#document = parseDocument(text, { merge: true, prettyErrors: false, lineCounter: this.#lines });
     const [syntax] = [...this.#document.errors, ...this.#document.warnings];
     if (syntax) throw new ConfigError(`${file}:${this.#lines.linePos(syntax.pos[0]).line}: ${syntax.message}`);

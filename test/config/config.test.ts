@@ -35,6 +35,8 @@ describe('a config reads the same', () => {
   test.each([
     ['with a byte-order mark', `\uFEFF${clean}`],
     ['with CRLF', clean.replaceAll('\n', '\r\n')],
+    ['with CR alone', `# a comment\r${clean.replaceAll('\n', '\r')}`],
+    ['with a quoted port', clean.replace('driver: talos', 'driver: talos\n      port: "50000"')],
     ['with a quoted number', clean.replace('5', '"5"')],
     ['with a merge key', clean.replace('canary: 1', '<<: { canary: 1, maxParallel: 9 }')],
     ['between document markers', `---\n${clean}...\n`],

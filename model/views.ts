@@ -38,6 +38,7 @@ export const operationSummary = z.object({
   kind: z.enum(KINDS),
   state: z.enum(STATES),
   reason: z.string().optional().describe('Why the operation as a whole waits.'),
+  halted: z.enum(['paused', 'breaker']).optional().describe('It starts no machine until `resume`, whatever its state.'),
   size: z.int().describe('How many machines it has.'),
   counts: z.partialRecord(phase, z.int()).describe('How many are in each phase. Empty phases are left out.'),
   startedAt: time,

@@ -142,6 +142,7 @@ export class Operations {
       kind: status.kind,
       state: stateOf({ phases, closed: !run.open, cancelled, notice }),
       reason: notice?.reason,
+      halted: notice?.halted,
       size: status.size,
       counts: countPhases(phases),
       startedAt: iso(status.startedAt),

@@ -1,15 +1,18 @@
 import type { Client } from '@temporalio/client';
 import { surveyOf } from '../model/admission/survey.js';
 import type { Subject } from '../model/look.js';
+import type { Delivery } from '../model/notifications.js';
 import type { Controller } from '../model/policy.js';
 import type { AdmitRequest, Announcement, Hold } from '../model/protocol.js';
 import { announce } from './announce.js';
 import { type Job, labelsOf, markAll, settle, tidy } from './chores.js';
 import type { Cluster } from './cluster.js';
 import { activitySignal, beating } from './heartbeat.js';
+import { sweepCluster } from './janitor/index.js';
 import { controllersOn, type Displacement, restore, suspend } from './kubernetes/suspension.js';
 import { signOfLife } from './life.js';
 import { looking, PACE } from './looking.js';
+import type { Notifier } from './notifier.js';
 import { planAdmission } from './planning/admission.js';
 import { awaitDetach } from './steps/detach.js';
 import { drain } from './steps/drain.js';
@@ -29,9 +32,10 @@ export interface ActivityDependencies {
   clusters: Map<string, Cluster>;
   temporal: Client;
   taskQueue: string;
+  notifier: Notifier;
 }
 
-function defineActivities({ clusters, temporal, taskQueue }: ActivityDependencies) {
+function defineActivities({ clusters, temporal, taskQueue, notifier }: ActivityDependencies) {
   const named = (name: string): Cluster => {
     const cluster = clusters.get(name);
     if (!cluster) throw new Error(`this worker's config has no cluster ${name}`);
@@ -79,7 +83,9 @@ function defineActivities({ clusters, temporal, taskQueue }: ActivityDependencie
       const obstacle = await fenceUnattended(call, parkedSince, halt);
       return { ...learnedIn(call, subject), obstacle };
     },
-    announce: (announcement: Announcement) => announce(named(announcement.cluster), announcement),
+    announce: (announcement: Announcement) => announce(named(announcement.cluster), announcement, notifier),
+    deliver: (delivery: Delivery) => notifier.deliver(delivery, activitySignal()),
+    sweep: (cluster: string) => sweepCluster(named(cluster), temporal, activitySignal()),
 
     // Admission and its chores.
     planAdmission: (cluster: string, request: AdmitRequest, holds: Hold[]) =>

@@ -28,7 +28,7 @@ export async function hasCurrentLease(cluster: Cluster, machine: Machine, signal
 
 export const hasStopped = ({ state }: Sight): boolean => state === 'released' || state === 'off';
 
-function answers({ driver }: Cluster, { state }: Sight): boolean {
+export function answers({ driver }: Cluster, { state }: Sight): boolean {
   return (state === 'running' || state === 'busy') && !driver.seesOnlyPower;
 }
 

@@ -7,6 +7,7 @@ import { type GuardSettings, guard } from './guard.js';
 import { describeRoutes } from './openapi.js';
 import { pageRoutes } from './page/routes.js';
 import { answerWithProblem, BODY_LIMIT, Problem } from './problem.js';
+import { janitorRoutes } from './routes/janitor.js';
 import { machineRoutes } from './routes/machines.js';
 import { operationRoutes } from './routes/operations.js';
 import { serviceRoutes } from './routes/service.js';
@@ -40,7 +41,8 @@ export async function buildApi(backends: Backends, settings: ApiSettings): Promi
   await describeRoutes(app, settings.version);
 
   const services = servicesOver(backends);
-  for (const routes of [serviceRoutes, operationRoutes, machineRoutes]) await app.register(routes, { services });
+  const plugins = [serviceRoutes, operationRoutes, machineRoutes, janitorRoutes];
+  for (const routes of plugins) await app.register(routes, { services });
   await app.register(pageRoutes);
   return app;
 }

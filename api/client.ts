@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { rootMessage } from '../model/errors.js';
+import type { JanitorView } from '../model/janitor/report.js';
 import type { Plan } from '../model/plan.js';
 import type { ForceRemoveBody, operationRequest, retryBody, SignalBody } from '../model/request.js';
 import type {
@@ -60,6 +61,10 @@ export class SlipwayClient {
 
   clusters(): Promise<ClusterList> {
     return this.#call('GET', ['clusters']);
+  }
+
+  janitor(cluster: string): Promise<JanitorView> {
+    return this.#call('GET', ['clusters', cluster, 'janitor']);
   }
 
   plan(cluster: string, request: Request): Promise<Plan> {

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import type { Logger } from 'pino';
 import type { Cluster } from '../activities/cluster.js';
+import type { Subscriber } from '../activities/notifier.js';
 import { buildApi } from '../api/app.js';
 import { DEFAULT_TASK_QUEUE, splitAddress } from '../model/config.js';
 import { SECOND } from '../model/duration.js';
@@ -11,6 +12,7 @@ import type { Config } from '../worker/config.js';
 import { startEmbeddedTemporal } from '../worker/embedded-temporal.js';
 import { makeDataDir, recordKey } from '../worker/key.js';
 import { isFree } from '../worker/programs/ports.js';
+import { buildSubscribers } from '../worker/subscribers.js';
 import { type TemporalAccess, temporalAccess, temporalClient } from '../worker/temporal.js';
 import { runWorker } from '../worker/worker.js';
 import { apiSettings } from './api-settings.js';
@@ -49,12 +51,13 @@ export class Service {
     }
     const settings = mode === 'worker' ? undefined : apiSettings(config);
     const key = mode === 'api' ? undefined : recordKey(config, { mayMake: mode === 'serve' });
+    const subscribers = mode === 'api' ? [] : buildSubscribers(config);
     const clusters = await buildClusters(config, log, key);
     this.#closers.push(() => closeClusters(clusters));
 
     const access = given ? temporalAccess(config, given) : await this.#embedTemporal();
     const temporal = temporalClient(access);
-    if (mode !== 'api') await this.#work(access, temporal, clusters);
+    if (mode !== 'api') await this.#work(access, temporal, clusters, subscribers);
     if (!settings) return;
 
     const { taskQueue, uiUrl } = access;
@@ -86,9 +89,14 @@ export class Service {
   }
 
   /** Resolves once the worker polls, or once it is plain that Temporal is not there yet. */
-  async #work(access: TemporalAccess, temporal: Client, clusters: Map<string, Cluster>): Promise<void> {
+  async #work(
+    access: TemporalAccess,
+    temporal: Client,
+    clusters: Map<string, Cluster>,
+    subscribers: Subscriber[],
+  ): Promise<void> {
     const { worker: size, retention } = this.config.settings;
-    const parts = { access, temporal, clusters, size, retention, log: this.log };
+    const parts = { access, temporal, clusters, subscribers, size, retention, log: this.log };
     const stopping = new AbortController();
     const polling = new Promise<void>((resolve) => {
       const working = runWorker(parts, stopping.signal, () => {

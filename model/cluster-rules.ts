@@ -1,6 +1,7 @@
 import { Cron } from 'croner';
 import { z } from 'zod';
 import { messageOf } from './errors.js';
+import { janitorSettings } from './janitor/settings.js';
 import { policyOverrides } from './policy.js';
 import { amount, positiveDuration } from './schemas.js';
 import { drains, KINDS } from './vocabulary.js';
@@ -48,6 +49,7 @@ const budget = z
 /** The keys of a cluster's block that say what may happen to it, as opposed to how it is reached. */
 export const clusterRules = z.strictObject({
   budgets: z.array(budget).default([]).describe('They hold across operations, and the strictest wins.'),
+  janitor: janitorSettings.optional().describe('Clears what gone machines have left behind. Left out: off.'),
   policy: policyOverrides.default({}).describe("The cluster's defaults. A request overrides them key by key."),
 });
 

@@ -2,6 +2,7 @@ import { BlockList, isIP } from 'node:net';
 import { z } from 'zod';
 import { clusterRules } from './cluster-rules.js';
 import { toMs } from './duration.js';
+import { notificationSettings } from './notifications.js';
 import { duration, wholeNumber } from './schemas.js';
 import { ROLES } from './views.js';
 
@@ -101,6 +102,7 @@ const service = {
     ),
   dataDir: path.default('.slipway').describe("Holds the embedded server's database, and the key that `serve` makes."),
   keyFile: path.optional().describe('Encrypts machine records. Left out, `serve` makes one; `worker` needs it.'),
+  notifications: notificationSettings,
   worker: z
     .strictObject({
       activitySlots: wholeNumber(10).default(12_000).describe('Each machine holds up to two while it waits.'),

@@ -20,4 +20,8 @@ export interface MachineRecord {
   annotations: Labels;
   taints: Taint[];
   kubeletVersion?: string;
+  /** The UID of the last Node that it has registered since. */
+  returnedAs?: string;
+  /** Another machine has registered under its name since. */
+  nameTaken?: boolean;
 }

@@ -6,10 +6,12 @@ import type { Logger } from 'pino';
 import type { Cluster } from '../activities/cluster.js';
 import { forgetting } from '../activities/forget.js';
 import { createActivities } from '../activities/index.js';
+import { Notifier, type Subscriber } from '../activities/notifier.js';
 import { type Duration, SECOND } from '../model/duration.js';
 import { ConfigError, rootMessage } from '../model/errors.js';
 import { dataConverter } from './codec.js';
 import type { Settings } from './config.js';
+import { keepSchedules, watchForReturns } from './duties.js';
 import { prepareNamespace } from './namespace.js';
 import type { TemporalAccess } from './temporal.js';
 
@@ -19,6 +21,7 @@ export interface WorkerParts {
   access: TemporalAccess;
   temporal: Client;
   clusters: Map<string, Cluster>;
+  subscribers: Subscriber[];
   size: Settings['worker'];
   retention?: Duration;
   log: Logger;
@@ -29,8 +32,16 @@ export async function runWorker(parts: WorkerParts, stop: AbortSignal, onPolling
   const { access, temporal, clusters, size, log } = parts;
   const { namespace, taskQueue } = access;
   installRuntime(log);
+  const dependencies = {
+    clusters,
+    temporal,
+    taskQueue,
+    notifier: new Notifier(parts.subscribers, temporal, taskQueue),
+  };
+  watchForReturns(dependencies, stop);
   const connection = await connect(parts, stop);
   if (!connection) return;
+  void keepSchedules(dependencies, log, stop);
 
   const worker = await Worker.create({
     connection,
@@ -38,7 +49,7 @@ export async function runWorker(parts: WorkerParts, stop: AbortSignal, onPolling
     taskQueue,
     dataConverter,
     workflowBundle: { codePath: WORKFLOW_BUNDLE },
-    activities: { ...createActivities({ clusters, temporal, taskQueue }), ...forgetting(clusters) },
+    activities: { ...createActivities(dependencies), ...forgetting(clusters) },
     // A wait holds its slot throughout, and costs next to nothing. Short of slots, waits would starve the rest.
     maxConcurrentActivityTaskExecutions: size.activitySlots,
     maxConcurrentLocalActivityExecutions: size.activitySlots,

@@ -52,7 +52,7 @@ export const PERMISSIONS: Permission[] = [
   {
     apiGroup: 'coordination.k8s.io',
     resources: ['leases'],
-    verbs: ['get'],
+    verbs: ['get', 'list'],
     namespace: 'kube-node-lease',
     why: 'to tell a live machine from a dead one',
   },
@@ -76,6 +76,20 @@ export const PERMISSIONS: Permission[] = [
     resources: ['deployments', 'statefulsets'],
     verbs: ['get', 'patch'],
     why: 'for the policy key `suspend`',
+    optional: true,
+  },
+  {
+    apiGroup: 'storage.k8s.io',
+    resources: ['volumeattachments'],
+    verbs: ['delete'],
+    why: 'for the `janitor`',
+    optional: true,
+  },
+  {
+    apiGroup: '',
+    resources: ['persistentvolumes', 'persistentvolumeclaims'],
+    verbs: ['delete'],
+    why: "for the janitor's `deleteLocalVolumes`",
     optional: true,
   },
   {

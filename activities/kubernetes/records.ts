@@ -68,6 +68,15 @@ export class Records {
     }
   }
 
+  /** Adds to a record, unless it has been written anew or forgotten since it was read. */
+  async amend({ machine, at }: MachineRecord, news: Partial<MachineRecord>): Promise<void> {
+    const secret = await this.kube.find<Secret>(pathFor(machine.systemUuid));
+    if (!secret || recordIn(secret).at !== at) return;
+    const record = Buffer.from(JSON.stringify({ ...recordIn(secret), ...news })).toString('base64');
+    const patch = { metadata: { resourceVersion: secret.metadata.resourceVersion }, data: { record } };
+    await this.kube.patch(pathFor(machine.systemUuid), patch).catch(ignoring(404));
+  }
+
   async forget(uuid: string): Promise<void> {
     await this.kube.call('DELETE', pathFor(uuid)).catch(ignoring(404));
   }

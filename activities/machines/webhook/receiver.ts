@@ -33,7 +33,7 @@ export class Receiver {
 
   constructor(
     settings: { url: string; secretFile: string; maxRequests: number },
-    private readonly context: DriverContext,
+    private readonly context: Pick<DriverContext, 'readFile' | 'keyName'>,
   ) {
     this.#url = new URL(settings.url).href.replace(/\/+$/, '');
     // The path is left out of messages, since some services make it a secret.

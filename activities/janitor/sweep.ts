@@ -1,4 +1,3 @@
-import pLimit from 'p-limit';
 import { messageOf } from '../../model/errors.js';
 import { concerned, type Evidence, type JanitorRules, judge } from '../../model/janitor/judge.js';
 import { type Leftover, leftoversIn, type Scene, strayMembers } from '../../model/janitor/leftovers.js';
@@ -25,21 +24,25 @@ export async function sweep(premises: Premises, rules: JanitorRules): Promise<Ja
   const now = premises.now();
   const troubles: string[] = [];
   const scene = await premises.scene('cache');
-  const members = await premises.members(scene).catch((error) => {
-    troubles.push(`etcd's members could not be read: ${messageOf(error)}`);
-    return [];
-  });
-
-  const oneMemberAtATime = pLimit(1);
-  const items = [...leftoversIn(scene), ...strayMembers(scene, members)].map(async (leftover): Promise<ReportItem> => {
+  const item = async (leftover: Leftover, members: EtcdMember[]): Promise<ReportItem> => {
     const { machine, kind, name } = leftover;
-    const work = (): Promise<Outcome> => clear(premises, leftover, { scene, members, rules, now });
-    const outcome = await (kind === 'etcd-member' ? oneMemberAtATime(work) : work()).catch(
+    const outcome = await clear(premises, leftover, { scene, members, rules, now }).catch(
       (error): Outcome => ({ outcome: 'failed', reason: messageOf(error) }),
     );
     return { machine, kind, name, ...outcome };
-  });
-  return reportOf(now, await Promise.all(items), troubles);
+  };
+  const inEtcd = async (): Promise<ReportItem[]> => {
+    const members = await premises.members(scene).catch((error) => {
+      troubles.push(`etcd's members could not be read: ${messageOf(error)}`);
+      return [];
+    });
+    // One at a time, so that each is judged on the quorum that the one before has left.
+    const items: ReportItem[] = [];
+    for (const member of strayMembers(scene, members)) items.push(await item(member, members));
+    return items;
+  };
+  const items = await Promise.all([...leftoversIn(scene).map((leftover) => item(leftover, [])), inEtcd()]);
+  return reportOf(now, items.flat(), troubles);
 }
 
 /** A scene is shared by all leftovers that asked for it at about the same time. */

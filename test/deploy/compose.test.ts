@@ -1,12 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
-import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { splitAddress } from '../../model/config.js';
 import { Config } from '../../worker/config.js';
 import { needProgram } from '../drivers/programs.js';
-
-const fromRoot = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+import { fromRoot } from './files.js';
 
 function services(context) {
   needProgram(context, 'docker-compose');

@@ -1,5 +1,5 @@
 import { ScheduleNotFoundError } from '@temporalio/client';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { pathOf } from '../../activities/kubernetes/paths.js';
 import { isServing } from '../../model/pod.js';
 import { apiProxy } from '../../sandbox/interference.js';
@@ -9,16 +9,30 @@ import { barePod, statefulSet } from '../../sandbox/workloads.js';
 import { CLUSTER, useScenarios } from '../support/scenario.js';
 import { EAGER, kill, untilRemoved, untilSweepSays, writeRecord } from './staging.js';
 
-const startScenario = useScenarios({
+const startWorld = useScenarios({
   deathNoticedMs: 500,
   cluster: { janitor: { ...EAGER, deleteLocalVolumes: true } },
 });
 
+/** The Schedule rests between tests, or their clean-up would chase one sweep after another. */
+async function startScenario(setup?) {
+  const scenario = await startWorld(setup);
+  const schedule = scenario.temporal.schedule.getHandle(`janitor:${CLUSTER}`);
+  await until('the Schedule', () => schedule.unpause().then(() => true, ignoreMissing));
+  onTestFinished(async () => {
+    await schedule.pause().catch(ignoreMissing);
+    const resting = async () => !(await schedule.describe().catch(ignoreMissing))?.info.runningActions.length;
+    await until('the last sweep to end', resting);
+  });
+  return { ...scenario, began: Date.now() };
+}
+
+const ignoreMissing = (error) => (error instanceof ScheduleNotFoundError ? undefined : Promise.reject(error));
 const inDefault = (name) => ({ namespace: 'default', name });
 
 test("a gone machine's stuck pod and volume are freed, after a report-only run and past another's failing delete", async () => {
   const names = ['gone', 'refusing', 'unproven', 'silent'];
-  const { sandbox, slipway, temporal, reconfigure } = await startScenario({
+  const { sandbox, slipway, temporal, reconfigure, began } = await startScenario({
     machines: names,
     cluster: { janitor: { reportOnly: true } },
   });
@@ -41,7 +55,7 @@ test("a gone machine's stuck pod and volume are freed, after a report-only run a
     method === 'DELETE' && path.endsWith('/refusing') ? { status: 503 } : undefined,
   );
   await reconfigure({ cluster: { kubeconfig: proxy.kubeconfig } });
-  expect(await untilRemoved(slipway, 2)).toEqual([
+  expect(await untilRemoved(slipway, 2, began)).toEqual([
     expect.stringMatching(/^attachment .*pv-default-.*gone/),
     'pod default/gone',
   ]);
@@ -60,11 +74,11 @@ test("a gone machine's stuck pod and volume are freed, after a report-only run a
   expect(page.currentDetails).toContain('failed: pod default/refusing of refusing');
 
   proxy.interfere = () => undefined;
-  expect(await untilRemoved(slipway, 4)).toContain('pod default/refusing');
+  expect(await untilRemoved(slipway, 4, began)).toContain('pod default/refusing');
 });
 
 test('a pod that a lost local volume ties down starts elsewhere, but only after its grace', async () => {
-  const { sandbox, slipway } = await startScenario({ machines: ['w1', 'w2'] });
+  const { sandbox, slipway, began } = await startScenario({ machines: ['w1', 'w2'] });
   const graced = (grace) => ({ on: ['w1'], volume: 'local', annotations: { 'slipway/grace': grace } });
   const [brief] = await Promise.all([
     statefulSet(sandbox, 'brief', graced('4s')),
@@ -84,7 +98,7 @@ test('a pod that a lost local volume ties down starts elsewhere, but only after 
   await kill(sandbox, sandbox.machine('w1'));
   expect(await (await slipway.forceRemove('w1')).outcome()).toBe('succeeded');
 
-  expect(await untilRemoved(slipway, 1)).toEqual(['claim default/data-brief-0']);
+  expect(await untilRemoved(slipway, 1, began)).toEqual(['claim default/data-brief-0']);
   await until('the pod to run on w2', () => brief.pods().some((pod) => isServing(pod) && pod.spec.nodeName === 'w2'));
   const { removals } = await slipway.client.janitor(CLUSTER);
   const { record } = await slipway.machine('w1');
@@ -105,17 +119,16 @@ test('once another machine has had the name, its volumes stay, even when that No
   expect(await (await slipway.forceRemove('w1')).outcome()).toBe('succeeded');
   await untilSweepSays(slipway, /waiting claim default\/data-db-0/);
 
-  await sandbox.replaceMachine('w1');
+  await sandbox.replaceMachine('w1', { taints: [{ key: 'new', effect: 'NoSchedule' }] });
   expect((await slipway.machine('w1')).record).toBeUndefined();
   await sandbox.removeMachines(['w1']);
-  await sandbox.kube.call('DELETE', pathOf('pods', inDefault('db-0')), { body: { gracePeriodSeconds: 0 } });
   await untilSweepSays(slipway, /left-alone claim default\/data-db-0: another machine has taken its name/);
 });
 
 test('a stale etcd member goes once no control-plane machine is held, and one that is merely silent stays', async () => {
   const machines = ['cp1', 'cp2', 'cp3', 'cp4', 'cp5'].map((name) => ({ name, controlPlane: true }));
   machines[0].annotations = { 'slipway/hold': 'firmware' };
-  const { sandbox, slipway } = await startScenario({ machines });
+  const { sandbox, slipway, began } = await startScenario({ machines });
   const { etcd } = sandbox.platforms[0];
   const reboot = await slipway.reboot(['cp1']);
   await reboot.untilReason('cp1', 'firmware');
@@ -125,7 +138,7 @@ test('a stale etcd member goes once no control-plane machine is held, and one th
   await untilSweepSays(slipway, /left-alone etcd-member \w+: an operation holds cp1/, /no record proves it gone/);
   expect(etcd.members).toHaveLength(5);
   await reboot.cancel();
-  await untilRemoved(slipway, 1);
+  await untilRemoved(slipway, 1, began);
   expect(etcd.members.map(({ name }) => name).sort()).toEqual(['cp1', 'cp2', 'cp3', 'cp4']);
   expect(etcd.quorumEverLost).toBe(false);
 });
@@ -133,10 +146,7 @@ test('a stale etcd member goes once no control-plane machine is held, and one th
 test('the Schedule follows the config, keeps a pause, and goes with the key or the cluster', async () => {
   const { temporal, reconfigure, slipway } = await startScenario();
   const describe = (cluster = CLUSTER) =>
-    temporal.schedule
-      .getHandle(`janitor:${cluster}`)
-      .describe()
-      .catch((error) => (error instanceof ScheduleNotFoundError ? undefined : Promise.reject(error)));
+    temporal.schedule.getHandle(`janitor:${cluster}`).describe().catch(ignoreMissing);
   const untilEvery = (ms) => until(`every ${ms}ms`, async () => (await describe())?.spec.intervals[0].every === ms);
   await untilEvery(1000);
   await temporal.schedule.getHandle(`janitor:${CLUSTER}`).pause('during the audit');

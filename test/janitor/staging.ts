@@ -35,15 +35,18 @@ export async function untilSweepSays(slipway: Slipway, ...wanted: RegExp[]) {
   );
 }
 
-/** Everything that the janitor has reported as removed, as `kind name`, once there are that many. */
-export async function untilRemoved(slipway: Slipway, count: number) {
+/** What the janitor has reported as removed since then, as `kind name`, once there are that many. */
+export async function untilRemoved(slipway: Slipway, count: number, since = 0) {
   let view: unknown;
   return until(
     () => `${count} removals. The janitor says ${JSON.stringify(view)}`,
     async () => {
       const { removals, latest } = await slipway.client.janitor(CLUSTER);
       view = latest;
-      const removed = removals.flatMap(({ items }) => items).filter(({ outcome }) => outcome === 'removed');
+      const removed = removals
+        .filter(({ at }) => Date.parse(at) > since)
+        .flatMap(({ items }) => items)
+        .filter(({ outcome }) => outcome === 'removed');
       return removed.length >= count && removed.map(({ kind, name }) => `${kind} ${name}`).sort();
     },
     40_000,

@@ -31,7 +31,9 @@ export async function markAll(
   const mark = async ({ name, nodeUid }: { name: string; nodeUid: string }): Promise<void> => {
     const cached = cluster.cache.nodes.get(name);
     const node = cached?.metadata.uid === nodeUid ? cached : await readNode(cluster, name);
-    if (node?.metadata.uid === nodeUid) await updateNode(cluster, node, (node) => marking(node, id, wanted));
+    // A machine may be cancelled and taken by another operation while this is under way.
+    const patchFor = (node: Node) => ((holderOf(node) ?? id) === id ? marking(node, id, wanted) : undefined);
+    if (node?.metadata.uid === nodeUid) await updateNode(cluster, node, patchFor);
   };
   const outcomes = await Promise.allSettled(machines.map(mark));
   for (const outcome of outcomes) {

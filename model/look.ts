@@ -4,6 +4,7 @@ import type { ParkedPhase } from './vocabulary.js';
 
 /** What earlier steps found out. `retry` clears it when it starts over. */
 export interface Facts {
+  marked?: boolean;
   /** What the drain left to wait for: the names of the volumes, and of the controllers that lost pods. */
   volumes?: string[];
   displaced?: string[];

@@ -13,7 +13,7 @@ import type { Displaced } from '../../model/workload.js';
 import { KubeError } from '../kubernetes/client.js';
 import { describeOperation, postEvent } from '../kubernetes/events.js';
 import { evict } from '../kubernetes/eviction.js';
-import { updateNode } from '../kubernetes/nodes.js';
+import { pinnedNode, updateNode } from '../kubernetes/nodes.js';
 import { presenceOf } from '../life.js';
 import type { Visit } from '../visit.js';
 import { graceFor, localDataOn, namesOf, podsToMove, refuseDataLoss, stillAttached } from './shared.js';
@@ -33,6 +33,10 @@ export async function drain(visit: Visit): Promise<Verdict> {
   }
   if (presence.is !== 'present') return presence;
 
+  // If its workflow was terminated, admission has undone the marks, and this activity must not put them back.
+  if (facts.marked && holderOf(presence.node) !== operation.id && !(await isStillMarked(visit))) {
+    return { is: 'undone', reason: "Its Node has lost Slipway's marks" };
+  }
   const all = cluster.cache.pods.by('node', machine.name);
   const pods = podsToMove(cluster, presence.node, all);
   let known: LocalData[] | undefined;
@@ -50,6 +54,7 @@ export async function drain(visit: Visit): Promise<Verdict> {
   });
   if (node instanceof KubeError) return waiting(`Its Node cannot be cordoned: ${node.message}`, { urgent: true });
   if (!node) return waiting('Its Node has just been deleted');
+  facts.marked = true;
 
   const { drainedAt = Date.now(), displaced = [] } = marksIn(visit, node);
   const resumeAt = drainedAt + toMs(operation.policy.loadBalancerDelay);
@@ -74,6 +79,11 @@ export async function drain(visit: Visit): Promise<Verdict> {
   facts.displaced = resetsAnyway ? [] : displaced.map(({ name }) => name);
   if (resetsAnyway) visit.notes.push(`${CANNOT_DRAIN}. The reset will stop its pods, as onDeadKubelet says`);
   return DONE;
+}
+
+async function isStillMarked(visit: Visit): Promise<boolean> {
+  const node = await pinnedNode(visit, 'live');
+  return node !== undefined && holderOf(node) === visit.operation.id;
 }
 
 function marksIn({ operation }: Visit, node: Node): Marks {

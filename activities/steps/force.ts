@@ -3,9 +3,9 @@ import { listSome } from '../../model/finding.js';
 import type { Node } from '../../model/kubernetes.js';
 import { DONE, type Verdict, waiting } from '../../model/look.js';
 import { isPlaceholderUuid } from '../../model/machine.js';
-import { marking } from '../../model/marks.js';
+import { marking, marksOf } from '../../model/marks.js';
 import { holdOn, silentSince } from '../../model/node.js';
-import { claimsOf, stays } from '../../model/pod.js';
+import { stays } from '../../model/pod.js';
 import { awaitingDetach } from '../../model/reasons.js';
 import { silentNodes, suspectNetwork } from '../../model/silence.js';
 import { describeOperation, postEvent } from '../kubernetes/events.js';
@@ -14,11 +14,18 @@ import { pathOf } from '../kubernetes/paths.js';
 import { hasStopped, signOfLife } from '../life.js';
 import { callOf, commandOf, type Visit } from '../visit.js';
 import { quorumObstacle } from './etcd.js';
+import { gracedData } from './grace.js';
 import { ASK_AGAIN_AFTER } from './reset.js';
 import { recordOf } from './seal.js';
-import { graceFor, localDataOn, podsToMove, stillAttached } from './shared.js';
+import { localDataOn, podsToMove, stillAttached } from './shared.js';
 
 type Fence = { is: 'off' } | { is: 'on' | 'unknown'; why: string };
+
+async function isOff(visit: Visit): Promise<boolean> {
+  const { cluster, machine, signal } = visit;
+  if (cluster.power) return (await cluster.power.read(machine, signal)) === 'off';
+  return hasStopped(await cluster.driver.observe(machine, callOf(visit)));
+}
 
 /** Asks for the power to be cut, by BMC or else by the driver, and says how it stands. */
 async function tryFence(visit: Visit): Promise<Fence> {
@@ -106,15 +113,8 @@ function dataObstacle(visit: Visit, node: Node, parkedSince: number): string | u
   const data = localDataOn(visit, node, pods);
   // The later of the two, and rounded, so that the grace is never cut short and its end stays the same from look to look.
   const since = Math.ceil(Math.max(silentSince(node) ?? 0, parkedSince) / 1000) * 1000;
-  for (const { what, claim } of data) {
-    const namespace = claim?.split('/')[0] ?? '';
-    const users = cluster.cache.pods
-      .all()
-      .filter((pod) => claim && pod.metadata.namespace === namespace && claimsOf(pod).includes(claim));
-    const until =
-      since + Math.max(...(users.length > 0 ? users : [undefined]).map((pod) => graceFor(visit, namespace, pod).ms));
-    if (until > Date.now()) return `it holds ${what}, whose grace lasts until ${new Date(until).toISOString()}`;
-  }
+  const graced = gracedData(visit, node, since);
+  if (graced) return `it holds ${graced.text}`;
   const destroys = !cluster.power && cluster.driver.effect === 'terminates' && !operation.policy.allowDataLoss;
   return destroys && data.length > 0 ? `the fence would destroy ${listSome(data.map(({ what }) => what))}` : undefined;
 }
@@ -143,6 +143,14 @@ export async function freeWorkloads(visit: Visit): Promise<Verdict> {
 /** The record comes first, so that a machine that boots again at any later moment is known for what it is. */
 export async function forceWorkloadsOff(visit: Visit): Promise<Verdict> {
   const { cluster, machine, facts } = visit;
+  if (!facts.freed && !visit.force?.evenIfAlive) {
+    // The fence may be hours old, if Kubernetes could not be reached since.
+    const node = await ownNode(visit);
+    const life = node && !marksOf(node)?.outOfService && (await signOfLife(cluster, machine, visit.signal));
+    // A Lease outlives a power-off for a while.
+    const stillOff = life && facts.fenced && (await isOff(visit));
+    if (life && !stillOff) return { is: 'undone', reason: life };
+  }
   if (!facts.freed && !isPlaceholderUuid(machine.systemUuid)) {
     const [node, earlier] = await Promise.all([ownNode(visit), cluster.records.find(machine.systemUuid)]);
     const record = recordOf(visit, 'force-removed', node);

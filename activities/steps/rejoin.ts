@@ -30,9 +30,11 @@ export async function rejoin(visit: Visit): Promise<Verdict> {
   if (cluster.driver.effect === 'terminates' && operation.kind === 'recycle') return awaitReplacement(visit);
 
   // The old Node can still look Ready from its old boot.
+  // That is the one that was reset, or the one before if the kubelet had not reported by then.
+  const oldBoots = [facts.nodeBootId, operation.kind === 'join' ? undefined : facts.bootId];
   const node = cluster.cache.nodes
     .by('uuid', machine.systemUuid)
-    .find(({ status }) => status?.nodeInfo?.bootID !== facts.nodeBootId);
+    .find(({ status }) => !oldBoots.includes(status?.nodeInfo?.bootID));
   if (node) {
     const own = node.metadata.uid === machine.nodeUid ? node : await adopt(visit, node);
     return own && isReady(own) ? DONE : waiting(`${REJOINING}: ${nameOf(node)} has registered, and is not Ready`);

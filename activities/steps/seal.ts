@@ -11,6 +11,7 @@ import { noSignOfLife, presenceOf, readLease, wrongMachine } from '../life.js';
 import { verdictOn } from '../looking.js';
 import { callOf, type Visit } from '../visit.js';
 import { pinMember } from './etcd.js';
+import { awaitGrace } from './grace.js';
 import { localDataOn, namesOf, podsToMove, refuseDataLoss, stillAttached } from './shared.js';
 
 /**
@@ -26,7 +27,7 @@ export async function seal(visit: Visit): Promise<Verdict> {
   const presence = await presenceOf(visit);
   if (presence.is !== 'present' && presence.is !== 'released') return presence;
   const cached = await pinnedNode(visit);
-  const held = cached && holdIn(cached);
+  const held = cached && (holdIn(cached) ?? (presence.is === 'present' ? awaitGrace(visit, cached) : undefined));
   if (held) return held;
 
   const [sight, pods] = await Promise.all([

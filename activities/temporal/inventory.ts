@@ -109,9 +109,11 @@ export class Inventory {
         // A reset in the Web UI terminates one run and starts another.
         if (await this.#runsFor(workflowId, id)) continue;
         if (type === WORKFLOWS.machine) abandoned.machines.push({ name: machineNameIn(workflowId), operation: id });
-        if (type !== WORKFLOWS.operation || !unconfirmed) continue;
-        const running = await Promise.all(unconfirmed.map((name) => this.#runsFor(machineId(cluster, name), id)));
-        abandoned.operations.push({ id, open: unconfirmed.filter((_, index) => running[index]) });
+        if (type !== WORKFLOWS.operation) continue;
+        const running = await Promise.all(
+          (unconfirmed ?? []).map((name) => this.#runsFor(machineId(cluster, name), id)),
+        );
+        abandoned.operations.push({ id, open: unconfirmed?.filter((_, index) => running[index]) });
       }
     }
     return abandoned;

@@ -36,6 +36,6 @@ export interface Recovered extends Omit<OperationStanding, 'open'> {
 /** Workflows that ended without a word, because somebody terminated them. */
 export interface Abandoned {
   machines: { name: string; operation: string }[];
-  /** Each with the machines that still have a workflow. */
-  operations: { id: string; open: string[] }[];
+  /** With the machines that have a workflow, where it ended before it had started them all. */
+  operations: { id: string; open?: string[] }[];
 }

@@ -3,6 +3,7 @@ import { amountOf } from '../amount.js';
 import type { Budget } from '../cluster-rules.js';
 import { toMs } from '../duration.js';
 import type { Node } from '../kubernetes.js';
+import { marksOf } from '../marks.js';
 import { isClosedByOthers, isReady } from '../node.js';
 import { groupBy } from '../placement/collections.js';
 import { silentNodes } from '../silence.js';
@@ -14,6 +15,10 @@ export function inForceUntil({ schedule, duration = '0s', timeZone = 'UTC' }: Bu
   const began = new Cron(schedule, { timezone: timeZone }).nextRun(new Date(now - toMs(duration)))?.getTime();
   return began !== undefined && began <= now ? began + toMs(duration) : undefined;
 }
+
+/** A drained Node counts even without a seat, since its workflow may have been terminated in mid-reset. */
+const isUnavailable = (node: Node): boolean =>
+  !isReady(node) || isClosedByOthers(node) || Boolean(marksOf(node)?.drainedAt);
 
 export function surveyOf(nodes: readonly Node[], budgets: readonly Budget[], now: number): Survey {
   const limits = budgets.flatMap((budget, index): Limit[] => {
@@ -28,7 +33,7 @@ export function surveyOf(nodes: readonly Node[], budgets: readonly Budget[], now
       kinds,
       most: amountOf(maxUnavailable, group.length),
       until: Number.isFinite(until) ? until : undefined,
-      unavailable: group.filter((node) => !isReady(node) || isClosedByOthers(node)).map((node) => node.metadata.name),
+      unavailable: group.filter(isUnavailable).map((node) => node.metadata.name),
     }));
   });
   const notReady = limits.length === 0 ? [] : nodes.filter((node) => !isReady(node));

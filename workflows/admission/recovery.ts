@@ -1,6 +1,11 @@
 import { type Books, loseSeat, openAccount, seatsOf } from '../../model/admission/books.js';
 import type { Recovered } from '../../model/admission/messages.js';
-import { surely } from '../proxies.js';
+import { machineId } from '../../model/protocol.js';
+import { signalled, surely } from '../proxies.js';
+import { withdrawSignal } from '../signals.js';
+
+/** Temporal allows 2,000 pending signals. The rest follow in later rounds. */
+const AT_ONCE = 1000;
 
 /** Fills empty books from the workflows that are open. Nothing is admitted or granted before this. */
 export async function rebuild(cluster: string, books: Books): Promise<void> {
@@ -35,6 +40,14 @@ export async function reclaim(cluster: string, books: Books): Promise<void> {
     if (!account) continue;
     account.launched = true;
     const running = new Set(open);
-    for (const { name } of seatsOf(books, id)) if (!running.has(name)) loseSeat(books, name, id);
+    for (const { name } of seatsOf(books, id)) if (open && !running.has(name)) loseSeat(books, name, id);
+    // Nobody is left to resume it, or to pass on its cancel, so the safe way to finish is to let go.
+    account.cancelled ||= account.paused || account.tripped !== undefined;
+    const stranded = account.cancelled
+      ? seatsOf(books, id).filter((seat) => seat.state === 'waiting' && !seat.insists)
+      : [];
+    await Promise.all(
+      stranded.slice(0, AT_ONCE).map(({ name }) => signalled(machineId(cluster, name), withdrawSignal, id)),
+    );
   }
 }

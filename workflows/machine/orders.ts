@@ -24,7 +24,10 @@ export class Orders {
       inbox.notBefore = undefined;
     };
     const withdraw = (id: string): void => {
-      if (id === operation.id) state.withdrawn = true;
+      if (id !== operation.id) return;
+      state.withdrawn = true;
+      // Only a retry that comes after the cancel overrules it.
+      inbox.retry = undefined;
     };
     if (fresh && operation.forceRemove) orderForce(operation.forceRemove);
 
@@ -85,10 +88,15 @@ export class Orders {
   dropForce(why: string): void {
     const { state } = this;
     const refusal = `forceRemove was refused: ${why}`;
-    if (state.operation.forceRemove) this.#letGo(refusal);
+    if (state.operation.forceRemove) {
+      state.course = 'runbook';
+      this.#letGo(refusal);
+    }
     this.story.remark(refusal);
     if (state.course !== 'force-remove') return;
     Object.assign(state, { course: 'runbook', force: undefined, wait: undefined });
+    delete state.passed.fence;
+    state.facts.fenced = undefined;
     if (!state.sealed) startOver(state);
     throw new Detour();
   }
@@ -117,16 +125,17 @@ export class Orders {
       if ('value' in outcome && outcome.value) state.sealed = false;
       else return this.story.remark('It cannot be cancelled now: its manager did not give the release back');
     }
-    if (!isCommitted(state)) this.#letGo(why);
-    if (explicit && state.wait?.parked) this.#letGo(`${why}. It stays cordoned, since its state is not known`);
+    if (!isCommitted(state) || (explicit && state.wait?.parked)) this.#letGo(why);
     this.story.remark('It is past the point of no return, so a cancel does not stop it');
   }
 
-  #letGo(farewell: string): never {
+  #letGo(why: string): never {
     const { state } = this;
     // Whether the machine may have been touched decides what is undone.
-    if (!isCommitted(state)) state.facts.sealedAt = undefined;
-    else state.facts.sealedAt ??= Date.now();
+    const touched = isCommitted(state) || state.leftEtcd;
+    state.facts.sealedAt = touched ? Date.now() : undefined;
+    const caveat = state.leftEtcd ? 'it has left etcd' : 'its state is not known';
+    const farewell = touched ? `${why}. It stays cordoned, since ${caveat}` : why;
     Object.assign(state, { course: 'let-go', farewell, wait: undefined });
     throw new Detour();
   }
@@ -159,6 +168,7 @@ export class Orders {
   async #retry(order: { by: string; payload: unknown }): Promise<void> {
     const { state } = this;
     const outcome = await tried(once('Pin the machine again').repin(subjectOf(state), order.payload ?? {}));
+    if (!state.inbox.retry) return;
     if ('trouble' in outcome) return this.#postpone('retry', outcome.trouble);
     if (state.inbox.retry === order) state.inbox.retry = undefined;
     if ('refused' in outcome.value) return this.story.remark(`retry was refused: ${outcome.value.refused}`);
@@ -173,6 +183,7 @@ export class Orders {
     if (isCommitted(state) && !parked) return;
 
     state.attempt += 1;
+    state.leftEtcd ||= state.passed.leaveEtcd && state.operation.kind !== 'reboot';
     state.standing.insists ||= state.withdrawn;
     state.withdrawn = false;
     state.wait = undefined;

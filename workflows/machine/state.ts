@@ -41,6 +41,8 @@ export interface MachineState extends Subject {
   passed: Record<string, boolean>;
   wait?: WaitState;
   sealed: boolean;
+  /** It did so in an earlier attempt, so starting over does not make it whole. */
+  leftEtcd?: boolean;
   /** Its operation was cancelled. */
   withdrawn: boolean;
   /** Why it lets go. */

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Outage, Refusal } from '../../../model/errors.js';
 import { isPlaceholderUuid, type Machine, type Sight } from '../../../model/machine.js';
+import { wholeNumber } from '../../../model/schemas.js';
 import { checkEach } from '../check-each.js';
 import { type Command, type DriverContext, defineDriver, type MachineDriver } from '../driver.js';
 import { type Answer, quote, Receiver, SignatureRefused } from './receiver.js';
@@ -29,7 +30,7 @@ const settings = z.strictObject({
     .refine((actions) => actions.includes('release'), 'must include release')
     .default([...ACTIONS])
     .describe('The actions that the service offers. A plan that needs another is refused.'),
-  maxRequests: z.int().min(1).default(32).describe('How many requests each Slipway process has open at once.'),
+  maxRequests: wholeNumber(1).default(32).describe('How many requests each Slipway process has open at once.'),
 });
 
 const report = z.object({

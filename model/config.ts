@@ -111,7 +111,7 @@ const service = {
         .describe('Keep it above the number of machines that move at once.'),
     })
     .prefault({})
-    .describe("One worker's size. The defaults carry the largest operation."),
+    .describe("One worker's size. The defaults leave room for 5,000 machines at once."),
 };
 
 const access = {

@@ -4,7 +4,14 @@ import { DEFAULT_POLICY } from '../../model/policy-layers.js';
 import { configSchema } from '../../worker/config.js';
 import { code, expectFile, expectPage, keyTable } from '../support/reference.js';
 
-const schema = z.toJSONSchema(configSchema, { io: 'input', target: 'draft-7' });
+const schema = z.toJSONSchema(configSchema, {
+  io: 'input',
+  target: 'draft-7',
+  // Zod leaves out the default of whatever it transforms, as it does a quoted number.
+  override({ zodSchema, jsonSchema }) {
+    if (zodSchema instanceof z.ZodDefault) jsonSchema.default = zodSchema.def.defaultValue;
+  },
+});
 
 test('config.schema.json is current (or run `npm run docs`)', () =>
   expectFile('config.schema.json', JSON.stringify(schema)));

@@ -2,8 +2,6 @@ import { pathOf } from '../../activities/kubernetes/paths.js';
 import { until } from '../../sandbox/until.js';
 import { barePod, deployment } from '../../sandbox/workloads.js';
 
-export const NEVER_STOPS = { stopMs: Infinity, graceSeconds: 600 };
-
 export const annotate = ({ kube }, resource, object, annotations) =>
   kube.patch(pathOf(resource, object), { metadata: { annotations } });
 
@@ -46,7 +44,7 @@ export async function fragile(sandbox, name, on, options) {
 /** A pod that keeps its machine in `draining` until `open` is called. */
 export async function gate(sandbox, on) {
   const name = `gate-${on}`;
-  await barePod(sandbox, name, { on, ...NEVER_STOPS });
+  await barePod(sandbox, name, { on, stopMs: Infinity, graceSeconds: 600 });
   const isStopping = ({ pod, action }) => pod === `default/${name}` && action === 'stopping';
   return {
     reached: () => until(`the drain of ${on}`, () => sandbox.podLog.some(isStopping)),

@@ -5,7 +5,7 @@ import { startTalos } from '../../sandbox/talos/platform.js';
 import { until } from '../../sandbox/until.js';
 import { deployment, statefulSet } from '../../sandbox/workloads.js';
 import { useScenarios } from '../support/scenario.js';
-import { fragile, kill, mend, touched } from './stage.js';
+import { annotate, fragile, kill, mend, touched } from './stage.js';
 
 const startScenario = useScenarios({ platforms: [startTalos, startBmcs], deathNoticedMs: 500 });
 
@@ -138,8 +138,10 @@ test("a dead machine with a graced workload's data is not forced before the grac
   expect(fenced.at - Date.parse(operation.last.startedAt)).toBeGreaterThanOrEqual(5000);
   await operation.untilPhase('graced', 'failed-hardware', /default\/data-db-0, whose grace lasts until/);
 
+  // As after any real boot, its pod is not Ready by the time that the drain comes.
+  await annotate(sandbox, 'pods', db.pods()[0].metadata, { 'sandbox.slipway/behaviour': 'unready' });
   sandbox.machine('graced').recover();
-  await operation.untilPhase('graced', 'rescheduling', 'grace lasts until');
+  await operation.untilReason('graced', /^It holds .*default\/data-db-0, whose grace lasts until/);
   await slipway.cancelMachine('graced');
   await operation.untilState('succeeded');
   const [pod] = await db.settled(1);

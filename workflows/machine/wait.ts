@@ -52,7 +52,8 @@ export class Wait {
 
   async look(): Promise<Turn> {
     const { wait } = this;
-    const timer = this.#timer();
+    // Most steps are met at the first look, which ends by the deadline anyway. They are spared the cost of a timer.
+    const timer = this.#last || this.step.fault === 'failed-hardware' ? this.#timer() : undefined;
     const seen = await this.#callActivity();
     this.story.learn(seen);
     const { verdict } = seen;

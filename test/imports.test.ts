@@ -1,0 +1,66 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { dirname, join, relative, resolve } from 'node:path';
+import { expect, test } from 'vitest';
+
+const ROOT = resolve(import.meta.dirname, '..');
+
+/** What each folder may import of the others, as patterns of paths. */
+const MAY_IMPORT = {
+  model: [],
+  activities: [/^model\//],
+  workflows: [/^model\//],
+  worker: [/^(model|activities)\//],
+  api: [/^model\//, /^activities\/(cluster|life|planning\/plan|kubernetes\/[\w-]+)\.js$/],
+  sandbox: [
+    /^model\//,
+    /^worker\/programs\//,
+    /^activities\/kubernetes\/(client|paths|mirror)\.js$/,
+    /^activities\/machines\/(omni\/)?protos\//,
+  ],
+};
+
+function importsOf(folder) {
+  const files = readdirSync(join(ROOT, folder), { recursive: true, encoding: 'utf8' }).filter((file) =>
+    /\.tsx?$/.test(file),
+  );
+  return files.flatMap((name) => {
+    const file = join(ROOT, folder, name);
+    const found = readFileSync(file, 'utf8').matchAll(/^(?:import|export) (type )?[^;]*?from '([^']+)';/gm);
+    return [...found].map(([, type, path]) => ({
+      file: relative(ROOT, file),
+      typeOnly: Boolean(type),
+      path: path.startsWith('.') ? relative(ROOT, resolve(dirname(file), path)) : path,
+      ours: path.startsWith('.'),
+    }));
+  });
+}
+
+test.for(Object.entries(MAY_IMPORT))('imports of %s run one way', ([folder, allowed]) => {
+  const crossing = importsOf(folder).filter(({ ours, path }) => ours && !path.startsWith(`${folder}/`));
+  const activityTypes = ({ typeOnly, path }) => folder === 'workflows' && typeOnly && path.startsWith('activities/');
+  const wrong = crossing.filter((each) => !activityTypes(each) && !allowed.some((pattern) => pattern.test(each.path)));
+  expect(wrong.map(({ file, path }) => `${file} imports ${path}`)).toEqual([]);
+});
+
+test('the model uses only libraries that compute, and node:net to parse addresses', () => {
+  const imports = importsOf('model');
+  expect(imports.length).toBeGreaterThan(0);
+  const outside = imports.filter(({ ours, typeOnly }) => !ours && !typeOnly).map(({ path }) => path);
+  expect([...new Set(outside)].sort()).toEqual(['croner', 'node:net', 'parse-duration', 'zod']);
+});
+
+test('no workflow names a driver', () => {
+  const files = readdirSync(join(ROOT, 'workflows'), { recursive: true, encoding: 'utf8' }).filter((file) =>
+    file.endsWith('.ts'),
+  );
+  const naming = files.filter((file) =>
+    /\b(talos|omni|aws|redfish)\b/i.test(readFileSync(join(ROOT, 'workflows', file), 'utf8')),
+  );
+  expect(naming).toEqual([]);
+});
+
+test('the workflow bundle has no schema or cron library, which each workflow would pay to load', () => {
+  const bundle = readFileSync(join(ROOT, 'dist/worker/workflow-bundle.js'), 'utf8');
+  expect(bundle).toContain('node_modules/parse-duration/');
+  expect(bundle.match(/node_modules\/(zod|croner)\//)?.[0]).toBeUndefined();
+});

@@ -15,6 +15,9 @@ export const machineNameIn = (workflowId: string): string => workflowId.slice(wo
 /** Keyword search attributes. Machines carry all three, operations the first two, admission the first. */
 export const ATTRIBUTES = { cluster: 'SlipwayCluster', operation: 'SlipwayOperation', phase: 'SlipwayPhase' } as const;
 
+/** The `SlipwayPhase` of a sweep that removed something, which sets it apart from the many that found nothing. */
+export const SWEPT = 'swept';
+
 /** Every workflow publishes its status under this memo key, so that reading it needs no worker. */
 export const STATUS_MEMO = 'status';
 

@@ -1,6 +1,6 @@
 import { log, setCurrentDetails, upsertMemo, upsertSearchAttributes } from '@temporalio/workflow';
-import { type JanitorReport, reportOf, SWEPT } from '../model/janitor/report.js';
-import { STATUS_MEMO } from '../model/protocol.js';
+import type { JanitorReport } from '../model/janitor/report.js';
+import { STATUS_MEMO, SWEPT } from '../model/protocol.js';
 import { PHASE } from './attributes.js';
 import { bullets } from './markdown.js';
 import { once, tried } from './proxies.js';
@@ -9,7 +9,9 @@ import { once, tried } from './proxies.js';
 export async function janitor({ cluster }: { cluster: string }): Promise<JanitorReport> {
   const outcome = await tried(once('Sweep').sweep(cluster));
   if ('trouble' in outcome) log.warn('the janitor could not sweep', { cluster, trouble: outcome.trouble });
-  const report = 'value' in outcome ? outcome.value : reportOf(Date.now(), [], [outcome.trouble]);
+  const at = new Date().toISOString();
+  const report: JanitorReport =
+    'value' in outcome ? outcome.value : { at, counts: {}, items: [], troubles: [outcome.trouble] };
 
   upsertMemo({ [STATUS_MEMO]: report });
   if (report.counts.removed) upsertSearchAttributes([{ key: PHASE, value: SWEPT }]);

@@ -3,8 +3,6 @@ import { janitorSettings } from './settings.js';
 
 export const JANITOR_WORKFLOW = 'janitor';
 export const janitorId = (cluster: string): string => `${JANITOR_WORKFLOW}:${cluster}`;
-/** The `SlipwayPhase` of a sweep that removed something, which sets it apart from the many that found nothing. */
-export const SWEPT = 'swept';
 
 /** In the order in which a report lists them. */
 export const OUTCOMES = ['removed', 'failed', 'would-remove', 'waiting', 'left-alone'] as const;

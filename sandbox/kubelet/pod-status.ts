@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Pod } from '../../model/kubernetes.js';
 import { ANNOTATION, readyOf } from './cluster.js';
 
@@ -58,6 +59,7 @@ export function podStatus(pod: Pod, state: PodState): object {
       name,
       image,
       imageID: '',
+      containerID: waiting ? undefined : `containerd://${randomUUID()}`,
       ready,
       restartCount: state === 'crash-loop' ? 5 : 0,
       state: containerState,

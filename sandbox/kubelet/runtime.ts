@@ -16,6 +16,7 @@ interface Task {
   running: boolean;
   startingSince?: number;
   stoppingSince?: number;
+  unreported?: boolean;
   deleted?: boolean;
 }
 
@@ -82,9 +83,13 @@ export class Runtime {
     const state = started ? behaviourOf(task.pod) : 'creating';
     if (runs(state) && !task.running) {
       task.running = true;
+      // After a quick reboot its status still fits, and yet its containers are new.
+      task.unreported = shows(task.pod, state);
       this.#log('start', task);
     }
-    await this.#report(task.pod, state);
+    if (task.unreported) await this.cluster.report('pods', task.pod, podStatus(task.pod, state));
+    else await this.#report(task.pod, state);
+    task.unreported = false;
   }
 
   async #finish(task: Task): Promise<void> {

@@ -1,0 +1,41 @@
+import type { Request } from '../../api/client.js';
+import type { Node } from '../../model/kubernetes.js';
+import type { OperationView } from '../../model/views.js';
+import type { PodCall } from '../../sandbox/audit.js';
+import type { PodLogEntry, VolumeLogEntry } from '../../sandbox/kubelet/cluster.js';
+import type { LogEntry, Stage } from '../../sandbox/machine.js';
+import type { EtcdEvent } from '../../sandbox/talos/etcd.js';
+
+export interface MachineLog {
+  name: string;
+  controlPlane: boolean;
+  log: LogEntry[];
+  /** Each change of stage. It is not `configured` from a wipe until it joins again. */
+  stages: { at: number; stage: Stage; configured: boolean }[];
+  /** When a Node of its name was deleted. */
+  nodeDeletedAt: number[];
+  /** From then on it may be blamed: it was given a fault, an operator gave up on it, or it was left half done. */
+  unsoundSince?: number;
+}
+
+/** All that the judge knows of one seed. It is plain data, so that a failure can be kept in a file. */
+export interface Evidence {
+  maxUnavailable: number;
+  /** What the operator asked for, each with a `reason` of its own that its operation shows. */
+  requests: (Request & { forceRemove?: boolean })[];
+  operations: OperationView[];
+  machines: MachineLog[];
+  etcd: EtcdEvent[];
+  pods: PodLogEntry[];
+  podCalls: PodCall[];
+  volumes: VolumeLogEntry[];
+  /** The cluster once the operator had done all that an operator can, and before any `delete-cluster`. */
+  remains: Remains;
+}
+
+export interface Remains {
+  nodes: Node[];
+  /** The machines that admission still counts. */
+  held: string[];
+  controller: { replicas?: number; wanted: number; annotations?: Record<string, string> };
+}

@@ -1,0 +1,214 @@
+import { SECOND } from '../../model/duration.js';
+import { ANNOTATIONS } from '../../model/marks.js';
+import type { OperationMachine, OperationView } from '../../model/views.js';
+import { isFinal, type Kind } from '../../model/vocabulary.js';
+import type { Action, LogEntry } from '../../sandbox/machine.js';
+import type { Evidence, MachineLog, Remains } from './evidence.js';
+
+/** An activity learns that its workflow was terminated only at its next heartbeat. */
+const LAST_BREATH = 5 * SECOND;
+
+const POWER: Action[] = ['power-off', 'power-on', 'dropped'];
+const MAY: Record<Kind | 'force-remove', Action[]> = {
+  'scale-down': ['reset', ...POWER],
+  'delete-cluster': ['reset', ...POWER],
+  recycle: ['reset', 'join', ...POWER],
+  reboot: ['reboot', ...POWER],
+  join: ['join', ...POWER],
+  'force-remove': ['power-off'],
+};
+
+/** The time for which one operation held one machine. */
+interface Tenure {
+  operation: OperationView;
+  shown: OperationMachine;
+  from: number;
+  to: number;
+  may: Action[];
+}
+
+export const timeOf = (at: number): string => new Date(at).toISOString().slice(11, 23);
+export const wasLeftClosed = ({ phase, reason }: OperationMachine): boolean =>
+  phase === 'cancelled' && /stays cordoned|check the machine/.test(reason);
+
+const requestOf = ({ requests }: Evidence, { requestReason }: OperationView) =>
+  requests.find(({ reason }) => reason === requestReason);
+const isWipe = ({ action }: LogEntry): boolean => action === 'reset';
+const isRestart = ({ action }: LogEntry): boolean => action === 'reset' || action === 'reboot';
+const during = ({ from, to }: Tenure, at: number): boolean => from <= at && at <= to;
+const isSound = ({ unsoundSince = Infinity }: MachineLog, at: number): boolean => at < unsoundSince;
+
+/** From then on pods are not drained, and etcd is meant to end. */
+function deletionAt({ operations }: Evidence): number {
+  return Math.min(...operations.filter(({ kind }) => kind === 'delete-cluster').map((o) => Date.parse(o.startedAt)));
+}
+
+function tenuresOf(evidence: Evidence, { name }: MachineLog): Tenure[] {
+  return evidence.operations.flatMap((operation) => {
+    const shown = operation.machines.find((machine) => machine.name === name);
+    if (!shown) return [];
+    const ended = isFinal(shown.phase) ? Date.parse(shown.timeline.at(-1)?.at ?? shown.since) : Infinity;
+    const unharmed = shown.phase === 'cancelled' && !wasLeftClosed(shown);
+    // A retry starts over, so what happened before it does not bind a later cancel.
+    const retried = shown.notes?.some(({ text }) => text.startsWith('Retried'));
+    const kind = requestOf(evidence, operation)?.forceRemove ? 'force-remove' : operation.kind;
+    const to = ended + (shown.reason.includes('terminated') ? LAST_BREATH : 0);
+    return [
+      { operation, shown, from: Date.parse(operation.startedAt), to, may: unharmed && !retried ? [] : MAY[kind] },
+    ];
+  });
+}
+
+function* onlyWhatWasAsked(evidence: Evidence): Iterable<string> {
+  const seen = new Set<string | undefined>();
+  for (const operation of evidence.operations) {
+    const { id, kind, machines, requestReason } = operation;
+    const request = requestOf(evidence, operation);
+    if (request?.kind !== kind) yield `nobody asked for the ${kind} ${id}`;
+    if (seen.has(requestReason)) yield `${requestReason} started two operations`;
+    seen.add(requestReason);
+    if (machines.length > (request?.count ?? Infinity)) yield `${id} took more machines than its count`;
+    for (const { name } of kind === 'delete-cluster' ? [] : machines) {
+      const asked = request?.machines?.includes(name) ?? name.startsWith('w');
+      if (!asked) yield `${id} took ${name}, which its request does not cover`;
+    }
+  }
+  for (const machine of evidence.machines) {
+    const tenures = tenuresOf(evidence, machine);
+    for (const { at, action } of machine.log) {
+      if (action === 'died' || tenures.some((tenure) => during(tenure, at) && tenure.may.includes(action))) continue;
+      yield `${machine.name} got a ${action} at ${timeOf(at)}, which no operation was to give it`;
+    }
+  }
+}
+
+function* wipedOnce(evidence: Evidence): Iterable<string> {
+  for (const machine of evidence.machines) {
+    const tenures = tenuresOf(evidence, machine);
+    const tenureAt = (at: number) => tenures.filter((tenure) => during(tenure, at)).sort((a, b) => b.from - a.from)[0];
+    const wipes = machine.log.filter(isWipe);
+    for (const [index, { at }] of wipes.entries()) {
+      const before = wipes[index - 1]?.at;
+      const tenure = tenureAt(at);
+      if (before === undefined || !tenure || tenure !== tenureAt(before)) continue;
+      const between = (time: number): boolean => before < time && time <= at;
+      const erased = machine.stages.some((change) => between(change.at) && !change.configured);
+      const retried = tenure.shown.notes?.some(({ at, text }) => between(Date.parse(at)) && text.startsWith('Retried'));
+      if (erased || !retried) yield `${machine.name} was reset at ${timeOf(before)} and again at ${timeOf(at)}`;
+    }
+  }
+}
+
+function* emptyWhenStopped(evidence: Evidence): Iterable<string> {
+  for (const { name, log } of evidence.machines) {
+    for (const { at, action, pods } of log) {
+      if (!['reset', 'reboot', 'power-off'].includes(action) || pods.length === 0) continue;
+      if (at < deletionAt(evidence)) yield `${name} got a ${action} at ${timeOf(at)} while it ran ${pods.join(', ')}`;
+    }
+  }
+}
+
+function* budgetsKept(evidence: Evidence): Iterable<string> {
+  // A machine that was down by itself takes no place in a budget.
+  const absences = evidence.machines.flatMap(({ name, log, stages, nodeDeletedAt }) => {
+    const died = log.find(({ action }) => action === 'died')?.at ?? Infinity;
+    const ends = [...stages.filter(({ stage }) => stage === 'running').map(({ at }) => at), ...nodeDeletedAt];
+    return log
+      .filter((entry) => isRestart(entry) && entry.at < Math.min(died, deletionAt(evidence)))
+      .map(({ at }) => ({ name, from: at, to: Math.min(...ends.filter((end) => end > at)) }));
+  });
+  for (const { from: at } of absences) {
+    const out = new Set(absences.filter(({ from, to }) => from <= at && at < to).map(({ name }) => name));
+    if (out.size <= evidence.maxUnavailable) continue;
+    yield `${[...out].join(', ')} were out at ${timeOf(at)}, and the budget is ${evidence.maxUnavailable}`;
+  }
+  for (const { at, verb, pod, uid, code } of evidence.podCalls) {
+    if (verb !== 'delete' || code >= 300) continue;
+    const last = evidence.pods.findLast((entry) => entry.at < at && (uid ? entry.uid === uid : entry.pod === pod));
+    if (last?.action === 'start') yield `${pod} ran, and was deleted at ${timeOf(at)} past its disruption budget`;
+  }
+}
+
+function* quorumKept(evidence: Evidence): Iterable<string> {
+  const loss = evidence.etcd.find(({ at, quorum }) => !quorum && at < deletionAt(evidence));
+  if (!loss) return;
+  yield `etcd had ${loss.votersUp} of ${loss.voters} voters at ${timeOf(loss.at)}, after ${loss.member}: ${loss.event}`;
+}
+
+function* volumesSafe({ volumes }: Evidence): Iterable<string> {
+  for (const { at, action, volume, machine, mounted } of volumes) {
+    if (action === 'detach' && mounted) yield `${volume} was freed at ${timeOf(at)} while ${machine} had it mounted`;
+  }
+}
+
+function* fairBlame(evidence: Evidence): Iterable<string> {
+  for (const machine of evidence.machines) {
+    for (const { shown, operation } of tenuresOf(evidence, machine)) {
+      const blamed = shown.timeline.find(({ phase }) => phase === 'failed-hardware');
+      if (!blamed || !isSound(machine, Date.parse(blamed.at))) continue;
+      yield `${machine.name} was healthy, and ${operation.id} called it failed-hardware at ${blamed.at}`;
+    }
+  }
+}
+
+export function* unrestIn(operations: OperationView[]): Iterable<string> {
+  for (const { id, kind, state, endedAt, reason = '', machines } of operations) {
+    const open = machines.filter(({ phase }) => !isFinal(phase));
+    for (const { name, phase, reason } of open) yield `${name} is still ${phase} in the ${kind} ${id}: ${reason}`;
+    if (!endedAt && open.length === 0) yield `the ${kind} ${id} is still ${state}. ${reason}`;
+  }
+}
+
+function* trulyDone(evidence: Evidence): Iterable<string> {
+  for (const machine of evidence.machines) {
+    for (const { shown, operation, to } of tenuresOf(evidence, machine).filter(({ shown }) => shown.phase === 'done')) {
+      const { kind, id } = operation;
+      const { configured = true } = machine.stages.findLast(({ at }) => at <= to) ?? {};
+      const wanted = kind !== 'scale-down' && kind !== 'delete-cluster';
+      const restarted = machine.log.some(({ at }) => Date.parse(operation.startedAt) <= at && at <= to);
+      if (configured === wanted && (restarted || !isSound(machine, to))) continue;
+      yield `${shown.name} is done in the ${kind} ${id}, but it was ${configured ? 'not wiped or restarted' : 'left wiped'}`;
+    }
+  }
+}
+
+export function* tracesIn({ nodes, held, controller }: Remains): Iterable<string> {
+  for (const name of held) yield `admission still holds ${name}`;
+  for (const { metadata, spec } of nodes) {
+    const keys = [
+      ...Object.keys({ ...metadata.annotations, ...metadata.labels }),
+      ...(spec?.taints ?? []).map(({ key }) => key),
+    ];
+    const marks = keys.filter((key) =>
+      /^slipway\/(operation|marks|queued)|out-of-service|balancers|scale-down/.test(key),
+    );
+    // A force-removed machine that boots again is meant to be cordoned.
+    if (spec?.unschedulable && !keys.includes(ANNOTATIONS.returned)) marks.push('a cordon');
+    if (marks.length > 0) yield `${metadata.name} still has ${marks.join(', ')}`;
+  }
+  const { replicas, wanted, annotations } = controller;
+  if (replicas === wanted && !annotations?.[ANNOTATIONS.suspended]) return;
+  yield `the controller is still suspended, with ${replicas} of ${wanted} replicas`;
+}
+
+const CHECKS = {
+  'only what was asked': onlyWhatWasAsked,
+  'wiped once': wipedOnce,
+  'empty when stopped': emptyWhenStopped,
+  'budgets kept': budgetsKept,
+  'quorum kept': quorumKept,
+  'volumes safe': volumesSafe,
+  'fair blame': fairBlame,
+  'at rest': ({ operations }) => unrestIn(operations),
+  'truly done': trulyDone,
+  'no trace': ({ remains }) => tracesIn(remains),
+} satisfies Record<string, (evidence: Evidence) => Iterable<string>>;
+
+export interface Violation {
+  check: string;
+  detail: string;
+}
+
+export function judge(evidence: Evidence): Violation[] {
+  return Object.entries(CHECKS).flatMap(([check, find]) => [...find(evidence)].map((detail) => ({ check, detail })));
+}

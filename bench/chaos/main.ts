@@ -1,0 +1,52 @@
+import { Command } from 'commander';
+import { z } from 'zod';
+import { SECOND } from '../../model/duration.js';
+import { countPhases } from '../../model/progress.js';
+import { startSandbox } from '../../sandbox/sandbox.js';
+import { type Outcome, runBatch } from './batch.js';
+
+const program = new Command('chaos')
+  .description("Runs random operations while everything fails, and judges them from the simulated machines' logs.")
+  .option('--from <seed>', 'the first seed', '1')
+  .option('--seeds <count>', 'how many seeds', '50')
+  .option('--together <count>', 'how many seeds run at once, as clusters of one service', '5')
+  .option('--storm <seconds>', 'for how long things fail', '40')
+  .option('--settle <seconds>', 'how long a cluster then has to come to rest', '120')
+  .option('--keep', 'keep the logs of seeds that pass too')
+  .parse();
+const positive = z.coerce.number().int().positive();
+const numbers = { from: positive, seeds: positive, together: positive, storm: positive, settle: positive };
+const parsed = z.object({ ...numbers, keep: z.boolean().optional() }).safeParse(program.opts());
+const { from, seeds, together, storm, settle, keep } =
+  parsed.data ?? program.error(`--${String(parsed.error?.issues[0]?.path[0])} takes a whole number above 0.`);
+
+function report({ seed, violations, evidence }: Outcome): void {
+  const operations = evidence?.operations ?? [];
+  const phases = countPhases(operations.flatMap(({ machines }) => machines.map(({ phase }) => phase)));
+  const machines = Object.entries(phases).map(([phase, count]) => `${count} ${phase}`);
+  const verdict = violations.length > 0 ? 'FAILED' : 'passed';
+  console.log(`seed ${seed} ${verdict}: ${operations.length} operations; ${machines.join(', ')}`);
+  for (const { check, detail } of violations) console.log(`  ${check}: ${detail}`);
+}
+
+const pool = await Promise.all(Array.from({ length: Math.min(together, seeds) }, () => startSandbox()));
+const totals = new Map<string, number>();
+const failed: number[] = [];
+for (let first = from; first < from + seeds; first += together) {
+  const sandboxes = pool.slice(0, from + seeds - first);
+  const options = { first, sandboxes, stormMs: storm * SECOND, settleMs: settle * SECOND, keep };
+  const { outcomes, counts, dir } = await runBatch(options);
+  outcomes.forEach(report);
+  for (const [kind, count] of counts) totals.set(kind, (totals.get(kind) ?? 0) + count);
+  failed.push(...outcomes.filter(({ violations }) => violations.length > 0).map(({ seed }) => seed));
+  if (!dir) continue;
+  console.log(`  The logs are in ${dir}. To run this batch again:`);
+  console.log(
+    `  npm run chaos -- --from ${first} --seeds ${sandboxes.length} --together ${sandboxes.length} --storm ${storm}`,
+  );
+}
+await Promise.all(pool.map((sandbox) => sandbox.stop()));
+const done = [...totals].sort().map(([kind, count]) => `${kind}: ${count}`);
+console.log(`What was done: ${done.join('; ')}`);
+console.log(failed.length > 0 ? `Seeds that failed: ${failed.join(' ')}` : `All ${seeds} seeds passed.`);
+process.exitCode = failed.length > 0 ? 1 : 0;

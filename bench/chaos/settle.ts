@@ -1,0 +1,95 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { WorkflowNotFoundError } from '@temporalio/client';
+import { ignoring } from '../../activities/kubernetes/client.js';
+import { pathOf } from '../../activities/kubernetes/paths.js';
+import { SECOND } from '../../model/duration.js';
+import { messageOf } from '../../model/errors.js';
+import { holderOf } from '../../model/marks.js';
+import { admissionId, HOLDS_QUERY, type Hold } from '../../model/protocol.js';
+import { isParked } from '../../model/vocabulary.js';
+import type { Remains } from './evidence.js';
+import { tracesIn, unrestIn, wasLeftClosed } from './judge.js';
+import type { Operator } from './operator.js';
+
+const ORDER_EVERY = 6 * SECOND;
+const REOPEN = {
+  metadata: { labels: { 'node.kubernetes.io/exclude-from-external-load-balancers': null } },
+  spec: { unschedulable: null },
+};
+
+/**
+ * Does what Slipway's reasons ask of an operator, and no more: resumes, retries, force-removes the dead, and uncordons
+ * a machine that is said to stay cordoned. It cancels nothing, so a machine that cannot finish shows.
+ */
+export class Settler {
+  readonly #orderedAt = new Map<string, number>();
+
+  constructor(private readonly operator: Operator) {}
+
+  /** Resolves once all is at rest, or at the deadline. */
+  async settle(deadline: number): Promise<Remains> {
+    const { world } = this.operator;
+    await this.#until(deadline, async () => [...tracesIn(await world.remains(await this.#held()))].length === 0);
+    return world.remains(await this.#held());
+  }
+
+  async deleteCluster(deadline: number): Promise<void> {
+    const { world } = this.operator;
+    world.sandbox.apiFollowsControlPlane = true;
+    const started = await this.operator.start({ kind: 'delete-cluster', confirm: world.name });
+    if (started) await this.#until(deadline, async () => true);
+  }
+
+  async #until(deadline: number, isClean: () => Promise<boolean>): Promise<void> {
+    const { operator } = this;
+    for (; Date.now() < deadline; await sleep(SECOND)) {
+      const operations = await operator.look().catch((error) => {
+        operator.diary.remark(operator.world.name, `cannot look: ${messageOf(error)}`);
+      });
+      if (!operations) continue;
+      const acted = await this.#act();
+      if (!acted && [...unrestIn(operations)].length === 0 && (await isClean())) return;
+    }
+  }
+
+  /** Resolves with whether there was anything to do. */
+  async #act(): Promise<boolean> {
+    const { operator } = this;
+    const { sandbox } = operator.world;
+    const todo = new Map<string, () => Promise<unknown>>();
+    for (const { id, state, endedAt } of operator.operations) {
+      if (state === 'paused' && !endedAt) todo.set(id, () => operator.signal(id, 'resume'));
+    }
+    const [held, parked] = [operator.held(), operator.held(isParked)];
+    const closed = operator.operations.flatMap(({ machines }) => machines.filter(wasLeftClosed));
+    for (const { name, stage, faults } of sandbox.machines) {
+      const node = sandbox.cluster.nodes.get(name);
+      const dead = stage === 'off' || (stage === 'down' && faults.hang);
+      if (parked.includes(name)) {
+        todo.set(name, () => (dead ? operator.forceRemove(name) : operator.retry(name)));
+      } else if (held.includes(name) || !node || holderOf(node) || sandbox.apiFollowsControlPlane) {
+        if (held.includes(name) && stage === 'down' && faults.hang) todo.set(name, () => operator.forceRemove(name));
+      } else if (dead || stage === 'maintenance') {
+        todo.set(name, () => operator.forceRemove(name));
+      } else if (stage === 'running' && node.spec?.unschedulable && closed.some((machine) => machine.name === name)) {
+        todo.set(name, () => sandbox.kube.patch(pathOf('nodes', { name }), REOPEN).catch(ignoring(404)));
+      }
+    }
+    const due = [...todo].filter(([key]) => Date.now() - (this.#orderedAt.get(key) ?? 0) >= ORDER_EVERY);
+    for (const [key] of due) this.#orderedAt.set(key, Date.now());
+    await Promise.all(due.map(([, act]) => act()));
+    return todo.size > 0;
+  }
+
+  async #held(): Promise<string[]> {
+    const { service, world } = this.operator;
+    const admission = service.temporal.workflow.getHandle(admissionId(world.name));
+    try {
+      if ((await admission.describe()).status.name !== 'RUNNING') return [];
+      return (await admission.query<Hold[]>(HOLDS_QUERY)).map(({ name }) => name);
+    } catch (error) {
+      if (error instanceof WorkflowNotFoundError) return [];
+      throw error;
+    }
+  }
+}

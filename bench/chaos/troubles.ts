@@ -1,0 +1,153 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { SECOND } from '../../model/duration.js';
+import type { SimulatedMachine } from '../../sandbox/machine.js';
+import type { Random } from '../room/random.js';
+import type { Part, Service } from './service.js';
+import { type Diary, repeat } from './storm.js';
+import { CONTROL_PLANE, TIMEOUT, WORKERS, type World } from './world.js';
+
+/** An outage that is `long` outlasts every timeout. */
+function outage(random: Random, end: number): { ms: number; length: string } {
+  const long = random.chance(0.3) && Date.now() + TIMEOUT < end;
+  return long ? { ms: TIMEOUT + 2 * SECOND, length: 'long' } : { ms: random.int(200, 3000), length: 'short' };
+}
+
+/** Kills and restarts what the clusters share. All of it runs again when this resolves. */
+export async function troubleService(service: Service, random: Random, end: number, diary: Diary): Promise<void> {
+  const { api, workers, server } = service;
+  const down = async (what: string, stop: () => Promise<unknown>, start: () => Promise<unknown>): Promise<void> => {
+    const { ms, length } = outage(random, end);
+    diary.write('service', `${what} (${length})`, `for ${ms} ms`);
+    await stop();
+    await sleep(ms);
+    await start();
+    diary.remark('service', 'is whole again');
+  };
+  const halt = (what: string, parts: Part[], how: 'kill' | 'stop'): Promise<void> =>
+    down(
+      what,
+      () => Promise.all(parts.map(({ child }) => child?.[how]())),
+      () => Promise.all(parts.map((part) => part.start())),
+    );
+  // A worker that wakes up goes on with activities that Temporal has given to another.
+  const freeze = (pid: number | undefined): Promise<void> =>
+    down(
+      'worker frozen',
+      async () => pid && process.kill(pid, 'SIGSTOP'),
+      async () => pid && process.kill(pid, 'SIGCONT'),
+    );
+
+  await repeat(
+    random,
+    end,
+    [3 * SECOND, 8 * SECOND],
+    [
+      [2, () => halt('worker killed', [random.pick(workers)], 'kill')],
+      [1, () => halt('worker stopped', [random.pick(workers)], 'stop')],
+      [2, () => halt('both workers killed', workers, 'kill')],
+      [2, () => freeze(random.pick(workers).child?.pid)],
+      [1, () => halt('API killed', [api], 'kill')],
+      [3, () => down('Temporal killed', server.kill, server.restart)],
+    ],
+  );
+}
+
+/** Kills one cluster's API server, and breaks its management APIs. All of it works again when this resolves. */
+export async function troubleCluster(world: World, end: number, diary: Diary): Promise<void> {
+  const random = world.dice('outages');
+  const { controlPlane } = world.sandbox;
+  const down = async (what: string, stop: () => unknown, start: () => unknown): Promise<void> => {
+    const { ms, length } = outage(random, end);
+    diary.write(world.name, `${what} (${length})`, `for ${ms} ms`);
+    await stop();
+    await sleep(ms);
+    await start();
+    diary.remark(world.name, `${what}: over`);
+  };
+  const platformDown = (what: string, platform: World['talos' | 'bmcs']): Promise<void> =>
+    down(
+      what,
+      () => platform.setTrouble('outage'),
+      () => platform.setTrouble(undefined),
+    );
+  await repeat(
+    random,
+    end,
+    [6 * SECOND, 24 * SECOND],
+    [
+      [3, () => down('Kubernetes API server killed', controlPlane.killApiServer, controlPlane.startApiServer)],
+      [2, () => platformDown('Talos API down', world.talos)],
+      [1, () => platformDown('BMCs down', world.bmcs)],
+    ],
+  );
+}
+
+/** Until `end`, some calls to Kubernetes go wrong. */
+export function loseReplies(world: World, end: number, diary: Diary): void {
+  const random = world.dice('replies');
+  world.proxy.interfere = ({ method, path }) => {
+    world.proxy.requests.length = 0;
+    if (Date.now() > end || !random.chance(method === 'GET' ? 0.03 : 0.1)) return undefined;
+    const [kind, interference] = random.pick([
+      ['Kubernetes request lost', { drop: 'request' }],
+      ['Kubernetes reply lost', { drop: 'reply' }],
+      ['Kubernetes reply late', { delayReplyMs: random.int(500, 3000) }],
+      ['Kubernetes reply 429', { status: 429, headers: { 'retry-after': '1' } }],
+    ] as const);
+    diary.write(world.name, kind, `${method} ${path.split('?')[0]}`);
+    return interference;
+  };
+}
+
+/** Control-plane machines fail only under Slipway's hands, so that a loss of quorum is never the run's own doing. */
+export async function troubleMachines(world: World, end: number, diary: Diary): Promise<void> {
+  const random = world.dice('machines');
+  const give = (kind: string, names: string[], sound: boolean, fault: (machine: SimulatedMachine) => unknown) => () => {
+    const machine = world.sandbox.machine(random.pick(names));
+    if (!sound) world.markUnsound(machine.name);
+    diary.write(world.name, `machine ${kind}`, machine.name);
+    fault(machine);
+  };
+  const any = [...WORKERS, ...CONTROL_PLANE];
+  const set = (faults: SimulatedMachine['faults']) => (machine: SimulatedMachine) =>
+    Object.assign(machine.faults, faults);
+  const running = (fault: (machine: SimulatedMachine) => void) => (machine: SimulatedMachine) =>
+    machine.stage === 'running' && fault(machine);
+  const die = running((machine) => machine.die());
+  const dieAndReturn = running((machine) => {
+    machine.die();
+    setTimeout(() => machine.stage === 'down' && machine.recover(), random.int(1000, 8000)).unref();
+  });
+  const loseKubelet = running((machine) => machine.setKubeletDead(true));
+  await repeat(
+    random,
+    end,
+    [500, 5 * SECOND],
+    [
+      [4, give('loses replies', any, true, set({ loseReplies: 2 }))],
+      [3, give('drops a call', any, true, set({ ignoreCalls: 1 }))],
+      [1, give('hangs', any, false, set({ hang: 'forever' }))],
+      [1, give('hangs until a power cycle', any, false, set({ hang: 'until-power-cycle' }))],
+      [1, give('stays unwiped', any, false, set({ unwiped: true }))],
+      [1, give('dies', WORKERS, false, die)],
+      [1, give('dies and returns', WORKERS, false, dieAndReturn)],
+      [1, give('loses its kubelet', WORKERS, false, loseKubelet)],
+    ],
+  );
+}
+
+/** Ends every fault. Of the machines that are down, about half are mended, and the rest stay dead. */
+export function heal(world: World, diary: Diary): void {
+  const random = world.dice('healing');
+  for (const machine of world.sandbox.machines) {
+    const mended = random.chance(0.5);
+    const { faults, stage, name } = machine;
+    const stuck = stage === 'down' && (faults.hang || machine.log.at(-1)?.action === 'died');
+    Object.assign(faults, { unwiped: false, ignoreCalls: 0, loseReplies: 0, hang: undefined });
+    if (faults.kubeletDead) machine.setKubeletDead(false);
+    if (!stuck) continue;
+    diary.remark(world.name, `${name} ${mended ? 'is mended' : 'stays dead'}`);
+    if (mended) machine.recover();
+    else faults.hang = 'forever';
+  }
+}

@@ -29,6 +29,8 @@ export interface Facts {
   /** When a command was last sent, and whether one was ever accepted. */
   askedAt?: number;
   accepted?: boolean;
+  /** How the last command failed, if it did. */
+  askFailed?: { refused: boolean; text: string };
   /** It has been silent since the last command. */
   wentSilent?: boolean;
   /** Its manager has the release, and has not begun. */

@@ -91,7 +91,9 @@ export class OmniPlatform implements Platform {
     this.machines.register(machine);
   }
 
-  async remove({ uuid }: SimulatedMachine): Promise<void> {
+  async remove(machine: SimulatedMachine): Promise<void> {
+    const { uuid } = machine;
+    this.etcd.unplug(machine);
     this.machines.unregister(uuid);
     for (const kind of [OMNI.setNode, OMNI.member, OMNI.identity]) this.state.destroy(kind, uuid);
   }

@@ -1,6 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import type { SimulatedMachine } from '../machine.js';
 
+const LEARNER_MS = 200;
+
 export interface SimulatedMember {
   readonly id: bigint;
   readonly machine: SimulatedMachine;
@@ -32,9 +34,10 @@ export class SimulatedEtcd {
   term = 1n;
   readonly log: EtcdEvent[] = [];
   /** How long a joining member stays a learner. With `Infinity`, until `promote`. */
-  learnerMs = 200;
+  learnerMs = LEARNER_MS;
   /** This many leaves fail. */
   failLeaves = 0;
+  readonly #machines = new Set<SimulatedMachine>();
 
   get quorumEverLost(): boolean {
     return this.log.some((entry) => !entry.quorum);
@@ -42,6 +45,7 @@ export class SimulatedEtcd {
 
   /** Makes the machine a founding voter. */
   add(machine: SimulatedMachine): void {
+    this.#machines.add(machine);
     let { bootId } = machine;
     let wasConfigured = machine.configured;
     if (machine.configured) this.#enrol(machine, false);
@@ -59,6 +63,12 @@ export class SimulatedEtcd {
       // Talos joins whenever it starts without etcd data, after a failed wipe too.
       if (started && !member && this.admits(machine)) this.#enrol(machine, true);
     });
+  }
+
+  /** Its member stays listed. With the last machine the cluster is gone, and the next one founds another. */
+  unplug(machine: SimulatedMachine): void {
+    if (!this.#machines.delete(machine) || this.#machines.size > 0) return;
+    Object.assign(this, { members: [], log: [], leader: undefined, learnerMs: LEARNER_MS, failLeaves: 0 });
   }
 
   /** The member whose data is on this machine's disk. */

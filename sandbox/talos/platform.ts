@@ -109,6 +109,7 @@ export class TalosPlatform implements Platform, Site {
     if (!listener) return;
     this.#listeners.delete(machine);
     this.#controlPlane.delete(listener.node);
+    this.etcd.unplug(machine);
     await Promise.all([listener.stop(), this.#gateway.follow()]);
   }
 

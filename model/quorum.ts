@@ -4,12 +4,34 @@ import type { EtcdMember, Machine } from './machine.js';
 const majority = (voters: number): number => Math.floor(voters / 2) + 1;
 export const votersOf = (members: readonly EtcdMember[]): EtcdMember[] => members.filter(({ learner }) => !learner);
 
+const isAt = ({ addresses }: EtcdMember, { address = '' }: Machine): boolean => addresses.includes(address);
+const isNamed = ({ name }: EtcdMember, machine: Machine): boolean => [name, name.split('.')[0]].includes(machine.name);
+
 /** The address decides where it matches, since a name can be left over from a machine that is gone. */
 export function memberOf(machine: Machine, members: readonly EtcdMember[]): EtcdMember | undefined {
-  return (
-    members.find(({ addresses }) => addresses.includes(machine.address ?? '')) ??
-    members.find(({ name }) => name === machine.name || name.split('.')[0] === machine.name)
+  return members.find((member) => isAt(member, machine)) ?? members.find((member) => isNamed(member, machine));
+}
+
+/** As `memberOf`, without those that belong to another machine, which may have taken this one's name or address. */
+export function ownMember(
+  machine: Machine,
+  members: readonly EtcdMember[],
+  peers: readonly Machine[],
+): EtcdMember | undefined {
+  const isPeers = (member: EtcdMember): boolean =>
+    peers.some((peer) => isAt(member, peer) && (isNamed(member, peer) || !isNamed(member, machine)));
+  return memberOf(
+    machine,
+    members.filter((member) => !isPeers(member)),
   );
+}
+
+/** Why etcd is short of its number, if it is: a member is still catching up, or a control-plane machine has none. */
+export function shortfall(members: readonly EtcdMember[], peers: readonly Machine[]): string | undefined {
+  const learner = members.find((member) => member.learner);
+  if (learner) return `${learner.name} is still an etcd learner`;
+  const outside = peers.filter((peer) => !memberOf(peer, members)).map(({ name }) => name);
+  return outside.length > 0 ? `etcd has no member on ${listSome(outside)}` : undefined;
 }
 
 /**

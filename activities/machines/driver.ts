@@ -43,7 +43,8 @@ export interface MachineDriver {
    * no finding. A `no-proof` blocker lists its machines; `allowUnproven` turns it into a warning.
    */
   check(kind: Kind, machines: Machine[], call: Call & { chosenBySlipway: boolean }): Promise<Findings>;
-  observe(machine: Machine, call: Call): Promise<Sight>;
+  /** `unchecked`: no `check` has seen the machine, so a platform that does not list it may never have known it. */
+  observe(machine: Machine, call: Call & { unchecked?: boolean }): Promise<Sight>;
 
   /** What `join` will need. It may hold secrets: it goes into the encrypted machine record and nowhere else. */
   backup?(machine: Machine, call: Call): Promise<string>;

@@ -1,9 +1,10 @@
 import { messageOf, Outage, Refusal } from '../../model/errors.js';
 import { listSome } from '../../model/finding.js';
-import { DONE, type Verdict, waiting } from '../../model/look.js';
+import { blocked, DONE, type Verdict, type Waiting, waiting } from '../../model/look.js';
 import type { EtcdMember, Machine } from '../../model/machine.js';
 import { isControlPlane, pin } from '../../model/node.js';
-import { memberOf, quorumRisk, votersOf } from '../../model/quorum.js';
+import { memberOf, ownMember, quorumRisk, shortfall, votersOf } from '../../model/quorum.js';
+import { comesBack } from '../../model/vocabulary.js';
 import { wrongMachine } from '../life.js';
 import type { Etcd } from '../machines/driver.js';
 import { callOf, type Visit } from '../visit.js';
@@ -26,11 +27,12 @@ export async function readEtcd(visit: Visit): Promise<EtcdView> {
     .map(pin)
     .filter(({ systemUuid }) => systemUuid !== machine.systemUuid);
   const members = await etcd.members([...peers, machine], callOf(visit));
-  const own = facts.memberId ? members.find(({ id }) => id === facts.memberId) : memberOf(machine, members);
+  // Once the pinned member is gone, the machine may have joined again under a new id.
+  const own = members.find(({ id }) => id === facts.memberId) ?? ownMember(machine, members, peers);
   return { etcd, members, own, peers };
 }
 
-function riskIn({ members, own }: EtcdView, { operation, force }: Visit): Verdict | undefined {
+function riskIn({ members, own }: EtcdView, { operation, force }: Visit): Waiting | undefined {
   const fate = operation.kind === 'reboot' && !force ? 'stops' : 'removed';
   const risk = own && quorumRisk(members, own, fate);
   return risk ? waiting(`quorum: ${risk}`, { urgent: true }) : undefined;
@@ -38,13 +40,36 @@ function riskIn({ members, own }: EtcdView, { operation, force }: Visit): Verdic
 
 /** Judged on etcd's health at this moment. */
 export async function quorumObstacle(visit: Visit): Promise<Verdict | undefined> {
-  return riskIn(await readEtcd(visit), visit);
+  const view = await readEtcd(visit);
+  return riskIn(view, visit) ?? (await shortOfVoters(view, visit));
+}
+
+/** For a step whose own timeout would blame the hardware. */
+export async function lateQuorumObstacle(visit: Visit): Promise<Verdict | undefined> {
+  const risk = riskIn(await readEtcd(visit), visit);
+  return risk && { ...risk, clock: 'refused' };
+}
+
+/** Quorum alone would let a roll that loses one machine after another run on until a single member is left. */
+async function shortOfVoters({ members, own, peers }: EtcdView, visit: Visit): Promise<Verdict | undefined> {
+  const { cluster, operation, facts, attempt, force } = visit;
+  if (!own?.healthy || own.learner || force || facts.sealedAt !== undefined) return undefined;
+  const rolls = comesBack(operation.kind);
+  const short = shortfall(members, rolls ? peers : []);
+  if (short) return waiting(`quorum: ${short}, so no other member is touched`, { urgent: true });
+  if (!rolls || attempt > 0) return undefined;
+
+  const lost = (await cluster.records.list())
+    .filter((record) => record.operation === operation.id && record.state === 'force-removed')
+    .flatMap(({ machine }) => (machine.controlPlane ? machine.name : []));
+  if (lost.length === 0) return undefined;
+  return blocked(`quorum: this operation has lost ${listSome(lost)} from etcd. Add a replacement, then send retry`);
 }
 
 /** Notes which member is the machine's, since its name and address may be another's later. */
 export async function pinMember(visit: Visit): Promise<Verdict | undefined> {
   const view = await readEtcd(visit);
-  const risk = riskIn(view, visit);
+  const risk = riskIn(view, visit) ?? (await shortOfVoters(view, visit));
   if (risk) return risk;
   visit.facts.memberId = view.own?.id;
   // One that has left already, in an earlier attempt, is still to come back.
@@ -88,6 +113,11 @@ export async function removeMember(visit: Visit): Promise<Verdict> {
   const risk = riskIn(view, visit);
   if (risk) return risk;
 
+  if (visit.facts.memberId !== undefined && own.id !== visit.facts.memberId) {
+    // A newcomer that has no Node yet is not among the peers.
+    const sight = await visit.cluster.driver.observe(visit.machine, callOf(visit));
+    if (sight.state === 'stranger') return DONE;
+  }
   const survivor = peers.find((peer) => {
     const member = memberOf(peer, members);
     return member?.healthy && !member.learner && member.id !== own.id;
@@ -97,10 +127,18 @@ export async function removeMember(visit: Visit): Promise<Verdict> {
   return waiting(`Waiting for the member ${own.id} to be off etcd's list`);
 }
 
+/** Where the manager takes the member out, that is read back too: etcd admits no machine whose old member is listed. */
+export async function awaitMemberGone(visit: Visit): Promise<Verdict> {
+  const { memberId } = visit.facts;
+  if (visit.cluster.driver.etcd?.remove) return DONE;
+  const { members } = await readEtcd(visit);
+  if (!members.some(({ id }) => id === memberId)) return DONE;
+  return waiting(`Waiting for its manager to take the member ${memberId} off etcd's list`, { clock: 'queued' });
+}
+
 /** The next control-plane machine may start only once this one votes again. */
 export async function awaitVoter(visit: Visit): Promise<Verdict | undefined> {
-  const { members } = await readEtcd(visit);
-  const own = memberOf(visit.machine, members);
+  const { members, own } = await readEtcd(visit);
   const voters = votersOf(members);
   const wanted = visit.facts.voters ?? 0;
   if (!own) return waiting('Waiting for it to join etcd');

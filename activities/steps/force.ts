@@ -13,28 +13,29 @@ import { deleteNode, nodeNamed, ownNode, updateNode } from '../kubernetes/nodes.
 import { pathOf } from '../kubernetes/paths.js';
 import { hasStopped, signOfLife } from '../life.js';
 import { callOf, commandOf, type Visit } from '../visit.js';
-import { quorumObstacle } from './etcd.js';
+import { isDue } from './asking.js';
+import { lateQuorumObstacle, quorumObstacle } from './etcd.js';
 import { gracedData } from './grace.js';
-import { ASK_AGAIN_AFTER } from './reset.js';
 import { recordOf } from './seal.js';
 import { localDataOn, podsToMove, stillAttached } from './shared.js';
 
 type Fence = { is: 'off' } | { is: 'on' | 'unknown'; why: string };
 
 async function isOff(visit: Visit): Promise<boolean> {
-  const { cluster, machine, signal } = visit;
+  const { cluster, machine, operation, signal } = visit;
   if (cluster.power) return (await cluster.power.read(machine, signal)) === 'off';
-  return hasStopped(await cluster.driver.observe(machine, callOf(visit)));
+  const call = { ...callOf(visit), unchecked: Boolean(operation.forceRemove) };
+  return hasStopped(await cluster.driver.observe(machine, call));
 }
 
 /** Asks for the power to be cut, by BMC or else by the driver, and says how it stands. */
 async function tryFence(visit: Visit): Promise<Fence> {
   const { cluster, machine, facts, signal } = visit;
   const { power, driver } = cluster;
-  const due = Date.now() - (facts.fenceAskedAt ?? 0) >= ASK_AGAIN_AFTER;
+  const due = isDue(facts.fenceAskedAt);
   try {
     const state = power ? await power.read(machine, signal) : undefined;
-    if (state === 'off' || (!power && hasStopped(await driver.observe(machine, callOf(visit))))) return { is: 'off' };
+    if (state === 'off' || (!power && (await isOff(visit)))) return { is: 'off' };
     if (!power && !driver.powerOff)
       return { is: 'unknown', why: 'there is no way to fence it, since the cluster has no `power` block' };
     // Once it is known to be on, only seeing it off will do.
@@ -57,7 +58,7 @@ async function tryFence(visit: Visit): Promise<Fence> {
 /** A fence that cannot be tried does not stop an operator's order. A machine that stays on does. */
 export async function fence(visit: Visit): Promise<Verdict> {
   const { cluster, machine, operation, facts, force, signal } = visit;
-  const risk = machine.controlPlane && operation.kind !== 'delete-cluster' && (await quorumObstacle(visit));
+  const risk = machine.controlPlane && operation.kind !== 'delete-cluster' && (await lateQuorumObstacle(visit));
   if (risk) return risk;
   if (force?.unattended) return DONE;
   const life = !force?.evenIfAlive && (await signOfLife(cluster, machine, signal, operation.kind));

@@ -2,9 +2,10 @@ import { messageOf, Outage, Refusal } from '../../model/errors.js';
 import { DONE, type Verdict, waiting } from '../../model/look.js';
 import { mustLeave } from '../../model/pod.js';
 import type { Evidence } from '../../model/protocol.js';
+import { rebootsInPlace } from '../../model/reasons.js';
 import type { Visit } from '../visit.js';
+import { isDue } from './asking.js';
 import { quorumObstacle } from './etcd.js';
-import { ASK_AGAIN_AFTER } from './reset.js';
 import { namesOf } from './shared.js';
 
 /** The first half of the one power cycle. Where it cannot be had, the machine parks, and the notes say why. */
@@ -25,8 +26,15 @@ export function cycleOn(visit: Visit): Promise<Verdict> {
 }
 
 async function objectionToCycle(visit: Visit): Promise<string | undefined> {
-  const { cluster, machine, operation } = visit;
+  const { cluster, machine, operation, facts } = visit;
   if (operation.kind === 'delete-cluster') return 'it was not drained, so it may still run pods';
+  if (
+    cluster.driver.effect === 'powers-off' &&
+    !rebootsInPlace(operation) &&
+    !facts.fenced &&
+    operation.kind !== 'join'
+  )
+    return 'it is a power-off that it did not obey';
   const pods = (await cluster.live.podsOn(machine.name)).filter(mustLeave);
   if (pods.length > 0) return `it may still run ${namesOf(pods)}`;
   const risk = machine.controlPlane && (await quorumObstacle(visit));
@@ -43,9 +51,11 @@ async function drive(visit: Visit, wanted: 'on' | 'off'): Promise<Verdict> {
       visit.notes.push(`Power cycle: it is ${wanted}`);
       return DONE;
     }
-    if (state !== 'changing' && Date.now() - (facts.cycleAskedAt ?? 0) >= ASK_AGAIN_AFTER) {
+    if (state !== 'changing' && isDue(facts.cycleAskedAt)) {
       facts.cycleAskedAt = Date.now();
-      await cluster.power.set(machine, wanted, signal);
+      const { rejected } = await cluster.power.set(machine, wanted, signal);
+      if (rejected) visit.notes.push(`Power cycle: its BMC rejects the power-${wanted}: ${rejected}`);
+      if (rejected && wanted === 'off') return DONE;
     }
     return waiting(`It missed its deadline, so it gets one power cycle. Waiting for its power to be ${wanted}`, {
       urgent: true,

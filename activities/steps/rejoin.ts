@@ -20,8 +20,8 @@ import { describeOperation, postEvent } from '../kubernetes/events.js';
 import { deleteNode, ownNode, pinnedNode, updateNode } from '../kubernetes/nodes.js';
 import { wrongMachine } from '../life.js';
 import { callOf, commandOf, type Visit } from '../visit.js';
+import { failAsBefore, isDue, send } from './asking.js';
 import { awaitVoter } from './etcd.js';
-import { ASK_AGAIN_AFTER } from './reset.js';
 
 /** Gives a released machine its config again, and waits for its Node to be Ready on the new boot. */
 export async function rejoin(visit: Visit): Promise<Verdict> {
@@ -37,6 +37,9 @@ export async function rejoin(visit: Visit): Promise<Verdict> {
     .find(({ status }) => !oldBoots.includes(status?.nodeInfo?.bootID));
   if (node) {
     const own = node.metadata.uid === machine.nodeUid ? node : await adopt(visit, node);
+    // A wiped machine may have had another address until it got its config.
+    const { address } = pin(node);
+    if (address !== visit.machine.address) visit.machine = { ...visit.machine, address };
     return own && isReady(own) ? DONE : waiting(`${REJOINING}: ${nameOf(node)} has registered, and is not Ready`);
   }
   if (rebootsInPlace(operation)) return waiting(REJOINING);
@@ -44,7 +47,10 @@ export async function rejoin(visit: Visit): Promise<Verdict> {
   const sight = await cluster.driver.observe(machine, callOf(visit));
   if (sight.state === 'stranger' && !facts.joinedAt) return wrongMachine(sight.detail);
   if (sight.state === 'queued') return waiting(`Waiting for its manager: ${sight.detail}`, { clock: 'queued' });
-  if (sight.state === 'released' && Date.now() - (facts.joinedAt ?? 0) >= ASK_AGAIN_AFTER) await sendJoin(visit);
+  if (sight.state === 'released') {
+    if (isDue(facts.joinedAt)) await sendJoin(visit);
+    else failAsBefore(visit);
+  }
   return waiting('detail' in sight ? `${REJOINING}: ${sight.detail}` : REJOINING, { asExpected: true });
 }
 
@@ -56,7 +62,7 @@ async function sendJoin(visit: Visit): Promise<void> {
   const old = facts.undrained && (await ownNode(visit));
   if (old) await updateNode(cluster, old, backInService, signal);
   facts.joinedAt = Date.now();
-  await cluster.driver.join?.(machine, commandOf(visit, 'join', saved));
+  await send(visit, () => cluster.driver.join?.(machine, commandOf(visit, 'join', saved)));
 }
 
 /** The machine has registered a new Node, perhaps under a new name. It is closed and given the operator's marks. */
@@ -140,7 +146,9 @@ export async function returnToService(visit: Visit): Promise<Verdict> {
     const isBack = pods.some(
       (pod) => controllerOf(pod)?.uid === daemonSet.metadata.uid && isServing(pod) && runOf(pod) !== before,
     );
-    return before !== 'unready' && runsOn(daemonSet, seen) && !isBack;
+    // Under a dead kubelet every pod was unready, which says nothing about its DaemonSet.
+    const wasBroken = before === 'unready' && !facts.undrained;
+    return !wasBroken && runsOn(daemonSet, seen) && !isBack;
   });
   if (late.length > 0) return waiting(`Waiting for Ready pods of the DaemonSets ${listSome(late.map(nameOf))}`);
   const etcd = machine.controlPlane && (await awaitVoter(visit));

@@ -5,11 +5,10 @@ import { awaitingProof, rebootsInPlace } from '../../model/reasons.js';
 import { deleteNode, pinnedNode } from '../kubernetes/nodes.js';
 import { hasCurrentLease, wrongMachine } from '../life.js';
 import { callOf, commandOf, type Visit } from '../visit.js';
-import { quorumObstacle } from './etcd.js';
+import { failAsBefore, isDue, send } from './asking.js';
+import { awaitMemberGone, lateQuorumObstacle } from './etcd.js';
 import { lastCheck } from './seal.js';
 
-/** A call that was accepted may still have been dropped. By now the machine would show that it has begun. */
-export const ASK_AGAIN_AFTER = 5 * SECOND;
 /** The seal's live reads serve for a call that follows them this closely. */
 const SEAL_HOLDS_FOR = 10 * SECOND;
 
@@ -25,7 +24,7 @@ export async function reset(visit: Visit): Promise<Verdict> {
     case 'released':
       if (reboots) return { is: 'stuck', phase: 'failed-hardware', reason: 'It has come up without its config' };
       facts.fenced = true;
-      return DONE;
+      return facts.memberId ? awaitMemberGone(visit) : DONE;
     case 'running':
       if (!(await isOnNewBoot(visit, sight))) return ask(visit);
       if (reboots) return DONE;
@@ -61,8 +60,10 @@ async function ask(visit: Visit): Promise<Verdict> {
   const ignored = waiting(`${awaitingProof(operation)}: it was asked, and still runs on the same boot`);
   const reboots = rebootsInPlace(operation);
   if (facts.askedAt !== undefined) {
-    if (Date.now() - facts.askedAt < ASK_AGAIN_AFTER)
-      return { ...ignored, asExpected: Date.now() - (facts.sealedAt ?? 0) < ASK_AGAIN_AFTER };
+    if (!isDue(facts.askedAt)) {
+      failAsBefore(visit);
+      return { ...ignored, asExpected: !isDue(facts.sealedAt) };
+    }
     // One that ignored every call until its timeout is not wiped by surprise weeks later.
     if (parked && facts.accepted && !facts.wentSilent) return ignored;
     // Without a boot id from the driver, a quick reboot looks like none until the kubelet reports.
@@ -76,8 +77,8 @@ async function ask(visit: Visit): Promise<Verdict> {
     await deleteNode(visit);
   facts.askedAt = Date.now();
   facts.wentSilent = undefined;
-  if (reboots) await cluster.driver.reboot?.(machine, commandOf(visit, 'reboot'));
-  else await cluster.driver.release(machine, commandOf(visit, 'release'));
+  const verb = reboots ? 'reboot' : 'release';
+  await send(visit, () => cluster.driver[verb]?.(machine, commandOf(visit, verb)));
   facts.askedAt = Date.now();
   facts.accepted = true;
   return waiting(awaitingProof(operation), { asExpected: true });
@@ -86,7 +87,7 @@ async function ask(visit: Visit): Promise<Verdict> {
 async function checkBeforeCall(visit: Visit): Promise<Verdict | undefined> {
   const { cluster, machine, operation, facts } = visit;
   if (operation.kind === 'delete-cluster') return undefined;
-  const risk = machine.controlPlane && (await quorumObstacle(visit));
+  const risk = machine.controlPlane && (await lateQuorumObstacle(visit));
   if (risk) return risk;
   if (Date.now() - (facts.sealedAt ?? 0) < SEAL_HOLDS_FOR && facts.askedAt === undefined) {
     await pinnedNode(visit);

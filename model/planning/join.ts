@@ -16,6 +16,9 @@ function isOlder(version: string | undefined, than: string): boolean {
   return (ours[index] ?? 0) < (theirs[index] ?? 0);
 }
 
+const namesInUse = ({ snapshot }: Situation): Set<string> =>
+  new Set(snapshot.nodes.map(({ metadata }) => metadata.name));
+
 export function draftJoin(
   situation: Situation,
   request: OperationRequest,
@@ -23,7 +26,7 @@ export function draftJoin(
   clusterVersion: string,
 ): Draft {
   const choices = chooseRecords(situation, request, records);
-  const names = new Set(situation.snapshot.nodes.map(({ metadata }) => metadata.name));
+  const names = namesInUse(situation);
   const report = new Report();
   for (const { item } of choices) {
     const { name } = item.machine;
@@ -80,9 +83,10 @@ function chooseRecords(
   const sizes = new Map(
     [...groupBy(workers, (node) => zoneOf(node) ?? '')].map(([zone, nodes]) => [zone, nodes.length]),
   );
+  const taken = namesInUse(situation);
   const ranked = pool.map((item) => {
     const zone = zoneIn(item.labels) ?? '';
-    if (isHeld(item)) return { item, size: Number.MAX_SAFE_INTEGER };
+    if (isHeld(item) || taken.has(item.machine.name)) return { item, size: Number.MAX_SAFE_INTEGER };
     sizes.set(zone, (sizes.get(zone) ?? 0) + 1);
     return { item, size: sizes.get(zone) ?? 0 };
   });

@@ -1,4 +1,5 @@
 import { toMs } from '../../../model/duration.js';
+import { Refusal } from '../../../model/errors.js';
 import type { Machine, Sight } from '../../../model/machine.js';
 import type { Command, DriverContext, MachineDriver } from '../driver.js';
 import { AwsApi } from './api.js';
@@ -47,9 +48,11 @@ export function createDriver(settings: Settings, context: DriverContext): Machin
     seesOnlyPower: true,
     check: (kind, machines, { signal }) => checkPlan({ api, instances, groups }, kind, machines, signal),
 
-    async observe(machine, { signal }) {
+    async observe(machine, { signal, unchecked }) {
       try {
-        return await sightOf(await instances.find(machine, signal));
+        const view = await instances.find(machine, signal);
+        if (unchecked && !view.ec2) throw new Refusal(`AWS does not list ${view.name}, and was never seen to.`);
+        return await sightOf(view);
       } catch (error) {
         if (error instanceof NotThisInstance) return { state: 'stranger', detail: error.message };
         throw error;

@@ -4,6 +4,7 @@ import type { Sight } from '../../model/machine.js';
 import { awaitingProof, rebootsInPlace } from '../../model/reasons.js';
 import { deleteNode, pinnedNode } from '../kubernetes/nodes.js';
 import { hasCurrentLease, wrongMachine } from '../life.js';
+import { verdictOn } from '../looking.js';
 import { callOf, commandOf, type Visit } from '../visit.js';
 import { failAsBefore, isDue, send } from './asking.js';
 import { awaitMemberGone, lateQuorumObstacle } from './etcd.js';
@@ -104,11 +105,14 @@ async function checkBeforeCall(visit: Visit): Promise<Verdict | undefined> {
 /** A control-plane machine must not be removed by its manager at some later time, when nobody has judged quorum. */
 async function queued(visit: Visit, detail: string): Promise<Verdict> {
   const { machine, parked, facts, operation } = visit;
-  if (parked && machine.controlPlane && operation.kind !== 'delete-cluster' && (await takeBack(visit))) {
+  const withdraws = parked && machine.controlPlane && operation.kind !== 'delete-cluster';
+  const outcome = withdraws && (await takeBack(visit).catch(verdictOn));
+  if (outcome === true) {
     Object.assign(facts, { takenBack: true, queued: undefined });
     return blocked(`Its manager did not begin in time, so the release was taken back. Send retry. ${detail}`);
   }
-  return waiting(`Waiting for its manager: ${detail}`, { clock: 'queued' });
+  const trouble = outcome && 'reason' in outcome ? `. The release could not be taken back yet. ${outcome.reason}` : '';
+  return waiting(`Waiting for its manager: ${detail}${trouble}`, { clock: 'queued' });
 }
 
 export async function takeBack(visit: Visit): Promise<boolean> {

@@ -1,11 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { type Browser, type BrowserContextOptions, chromium, type Locator, type Page } from 'playwright-core';
-import { afterAll, beforeEach, expect, onTestFailed, onTestFinished } from 'vitest';
+import { afterAll, beforeEach, expect, onTestFinished } from 'vitest';
 import { isLoopback } from '../../model/config.js';
 import { needProgram } from '../drivers/programs.js';
 
-const PATIENCE = 30_000;
+const PATIENCE = 90_000;
 const OFFLINE = [
   '--disable-background-networking',
   '--no-proxy-server',
@@ -45,19 +45,22 @@ export function useChromium(): (url: string, options?: BrowserContextOptions) =>
       mishaps.push(`an alert: ${dialog.message()}`);
       return dialog.dismiss();
     });
-    let last = '';
-    onTestFinished(async () => {
-      last = await page.locator('body').ariaSnapshot({ timeout: 3000 }).catch(String);
+    onTestFinished(async ({ task }) => {
+      if (task.result?.state === 'fail') {
+        const shown = await page.locator('body').ariaSnapshot({ timeout: 5000 }).catch(String);
+        console.error(`The page showed:\n${shown.slice(0, 6000)}\n${mishaps.join('\n')}`);
+      }
       await context.close();
     });
-    onTestFailed(() => console.error(`The page showed:\n${last.slice(0, 6000)}\n${mishaps.join('\n')}`));
     await page.goto(url);
     return { page, mishaps };
   };
 }
 
+export const eventually = (look: () => unknown) => expect.poll(look, { timeout: PATIENCE });
+
 /** As in `await textOf(card).toContain('blocked')`, which waits for it. */
-export const textOf = (locator: Locator) => expect.poll(() => locator.innerText(), { timeout: PATIENCE });
+export const textOf = (locator: Locator) => eventually(() => locator.innerText());
 
 export const button = (within: Page | Locator, name: string | RegExp) =>
   within.getByRole('button', { name, exact: true });

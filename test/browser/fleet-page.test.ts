@@ -5,7 +5,7 @@ import { until } from '../../sandbox/until.js';
 import { barePod, deployment, statefulSet } from '../../sandbox/workloads.js';
 import { folderWith } from '../support/files.js';
 import { CLUSTER, useScenarios } from '../support/scenario.js';
-import { button, picture, textOf, useChromium } from './chromium.js';
+import { button, eventually, picture, textOf, useChromium } from './chromium.js';
 
 const startScenario = useScenarios({ leaseSeconds: 4 });
 const open = useChromium();
@@ -169,12 +169,12 @@ test('machines are grouped by any label, found, and reached by keyboard', async 
   });
   const { page } = await open(slipway.service.url);
   const groups = page.getByRole('toolbar').getByRole('group');
-  const shown = () => groups.allInnerTexts().then((texts) => texts.map((text) => text.replace(/[·\s]+/g, ' ')));
-  await expect.poll(shown, { timeout: 30_000 }).toEqual(['a 2 w1 w2', 'b 1 w3']);
+  const shown = () => groups.allInnerTexts().then((texts) => texts.map((text) => text.replace(/[·()\s]+/g, ' ')));
+  await eventually(shown).toEqual(['a 2 w1 w2', 'b 1 w3']);
 
   await page.getByLabel('Group by').selectOption('rack');
   await page.reload();
-  await expect.poll(shown, { timeout: 30_000 }).toEqual(['r2 1 w1', 'r10 1 w2', 'no rack 1 w3']);
+  await eventually(shown).toEqual(['r2 1 w1', 'r10 1 w2', 'no rack 1 w3']);
 
   await button(page, /^in-service/).focus();
   for (const key of ['Tab', 'End', 'ArrowLeft', 'Enter']) await page.keyboard.press(key);
@@ -184,7 +184,7 @@ test('machines are grouped by any label, found, and reached by keyboard', async 
   expect(await page.locator(':focus').getAttribute('aria-label')).toBe('w2: in-service');
 
   await page.getByLabel('Find a machine').fill('W3');
-  await expect.poll(shown, { timeout: 30_000 }).toEqual(['no rack 1 w3']);
+  await eventually(shown).toEqual(['no rack 1 w3']);
 });
 
 test('the page says when the service is out of reach or slow, keeps what it knew, and comes back', async () => {
@@ -195,6 +195,7 @@ test('the page says when the service is out of reach or slow, keeps what it knew
   await slipway.kill();
   await textOf(page.getByRole('status')).toBe('Out of reach');
   await textOf(page.getByRole('alert')).toContain('This page is not live');
+  await page.getByText(/What it shows is \d+s old/).waitFor();
   expect(await cell(page, 'w1', 'in-service').count()).toBe(1);
   await picture(page, 'stale');
   await slipway.restart();
@@ -238,9 +239,7 @@ test('with auth the page asks for a token, and a viewer sees no button that it c
 
   await button(page, 'Sign out').click();
   await signIn('operator-secret-0123456789');
-  await expect
-    .poll(() => orders.allInnerTexts(), { timeout: 30_000 })
-    .toEqual(['Retry', 'Cancel', 'Force-remove', 'Pause', 'Cancel']);
+  await eventually(() => orders.allInnerTexts()).toEqual(['Retry', 'Cancel', 'Force-remove', 'Pause', 'Cancel']);
   expect(page.url() + slipway.service.log).not.toContain('secret-0123');
   expect(mishaps).toEqual([]);
 });

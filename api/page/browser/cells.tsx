@@ -43,7 +43,7 @@ export function Cells({ groups, named }: Props): JSX.Element {
       {groups.map(({ title, members }) => (
         <fieldset key={title}>
           <legend>
-            {title} <span class="quiet">{members.length}</span>
+            {title} <span class="quiet">({members.length})</span>
           </legend>
           <div class="cells">{members.map(cell)}</div>
         </fieldset>

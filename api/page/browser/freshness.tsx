@@ -22,7 +22,7 @@ function useTrouble(reads: Live<unknown>[]): Trouble | undefined {
   return {
     word: error?.status === 0 ? 'Out of reach' : 'Stale',
     detail: error?.message.replace(/\.?$/, '.') ?? 'Slipway is slow to answer.',
-    at: behind.filter(({ data }) => data).sort((a, b) => a.at - b.at)[0]?.at,
+    at: reads.filter(({ data }) => data).sort((a, b) => a.at - b.at)[0]?.at,
   };
 }
 

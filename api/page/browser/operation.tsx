@@ -6,11 +6,10 @@ import { PHASES } from '../../../model/vocabulary.js';
 import type { Live } from './live.js';
 import { titleOf } from './operations.js';
 import { Findings, LookLabel, MachineLink, Notes, TemporalLink } from './parts.js';
-import { horizonOf, type Lane, lanesOf, timeByPhase } from './spans.js';
+import { horizonOf, type Lane, lanesOf, ticksUpTo, timeByPhase } from './spans.js';
 
 /** With more machines than this, the lanes are too thin to carry names. */
 const MOST_NAMED = 12;
-const TICKS = [0, 0.25, 0.5, 0.75, 1];
 
 export function OperationPanel({ live }: { live: Live<OperationView | undefined> }): JSX.Element {
   const { data: operation, at, error } = live;
@@ -57,8 +56,10 @@ function Chart({ lanes }: { lanes: Lane[] }): JSX.Element {
         );
       })}
       <div class="axis">
-        {TICKS.map((tick) => (
-          <small key={tick}>{tick ? formatMs(tick * horizon) : 0}</small>
+        {ticksUpTo(horizon).map((ms) => (
+          <small key={ms} style={{ left: `${(100 * ms) / horizon}%` }}>
+            {ms ? formatMs(ms) : 0}
+          </small>
         ))}
       </div>
     </div>

@@ -26,7 +26,7 @@ export const Operations = ({
 
 function Entry({ operation, chosen }: { operation: OperationSummary; chosen: boolean }): JSX.Element {
   const { showOperation } = useSession();
-  const { id, state, reason, counts, startedAt, endedAt, caller, requestReason } = operation;
+  const { id, state, halted, reason, counts, startedAt, endedAt, caller, requestReason } = operation;
   const phases = PHASES.toReversed().filter((phase) => counts[phase]);
   return (
     <article aria-label={titleOf(operation)} aria-current={chosen}>
@@ -37,6 +37,7 @@ function Entry({ operation, chosen }: { operation: OperationSummary; chosen: boo
           </button>
         </h3>
         <StateLabel state={state} />
+        {halted && state !== 'paused' && <StateLabel state="paused" />}
       </div>
       <div class="bar">
         {phases.map((phase) => (

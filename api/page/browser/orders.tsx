@@ -121,7 +121,7 @@ const SIGNALS = {
 
 export function OperationOrders({ operation }: { operation: OperationSummary }): JSX.Element {
   const { client } = useSession();
-  const { id, kind, size, state, endedAt } = operation;
+  const { id, kind, size, state, halted, endedAt } = operation;
   const open = !endedAt && state !== 'cancelled';
   function order(signal: keyof typeof SIGNALS): Order {
     const [verb, effect] = SIGNALS[signal];
@@ -135,8 +135,8 @@ export function OperationOrders({ operation }: { operation: OperationSummary }):
   return (
     <OrderButtons
       orders={{
-        Pause: open && state !== 'paused' && order('pause'),
-        Resume: open && state === 'paused' && order('resume'),
+        Pause: open && !halted && order('pause'),
+        Resume: open && halted !== undefined && order('resume'),
         Cancel: open && order('cancel'),
       }}
     />

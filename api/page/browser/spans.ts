@@ -1,5 +1,8 @@
+import { HOUR, MINUTE, SECOND } from '../../../model/duration.js';
 import type { OperationMachine, OperationView } from '../../../model/views.js';
 import { isFinal, isParked, PHASES, type Phase } from '../../../model/vocabulary.js';
+
+const DAY = 24 * HOUR;
 
 /** Times here are milliseconds since the operation began. */
 export interface Span {
@@ -41,6 +44,13 @@ export function lanesOf({ machines, startedAt }: OperationView, now: number): La
 export function horizonOf(lanes: Lane[]): number {
   const work = lanes.map(({ spans }) => spans.findLast(({ phase }) => !isParked(phase))?.to ?? 0);
   return Math.max(1, Math.min(lanes[0]?.end ?? 0, 1.25 * Math.max(...work)));
+}
+
+/** Round times for the axis, at most seven of them. */
+export function ticksUpTo(horizon: number): number[] {
+  const steps = [SECOND, MINUTE, HOUR].flatMap((unit) => [1, 2, 5, 10, 15, 30].map((count) => count * unit));
+  const step = steps.find((each) => horizon / each < 7) ?? Math.ceil(horizon / (6 * DAY)) * DAY;
+  return Array.from({ length: Math.floor(horizon / step) + 1 }, (_, index) => index * step);
 }
 
 export function timeByPhase(lanes: Lane[]): PhaseTime[] {

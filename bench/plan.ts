@@ -17,6 +17,8 @@ export interface PlanTiming {
   blockers: string[];
   /** The median of the runs. */
   ms: number;
+  /** Of that run, on all threads. Far below `ms`, it shows that the computer was busy. */
+  cpuMs: number;
 }
 
 const PODS_PER_NODE = 30;
@@ -82,11 +84,13 @@ export function benchPlan(sizes = [1000, 10_000], runs = 3): PlanTiming[] {
     return Object.entries(requestsFor(snapshot)).map(([plan, request]) => {
       const policy = resolvePolicy(request.kind, {}, request.policy);
       const timings = Array.from({ length: runs }, () => {
-        const start = performance.now();
+        const [start, used] = [performance.now(), process.cpuUsage()];
         const { members, report } = draftPlan(new Situation(snapshot, request.kind, policy), request);
         const blockers = report.findings.blockers.map(({ code }) => code);
         const ms = Math.round(performance.now() - start);
-        return { plan, nodes: size, pods: snapshot.pods.length, machines: members.length, blockers, ms };
+        const { user, system } = process.cpuUsage(used);
+        const cpuMs = Math.round((user + system) / 1000);
+        return { plan, nodes: size, pods: snapshot.pods.length, machines: members.length, blockers, ms, cpuMs };
       });
       return timings.sort((a, b) => a.ms - b.ms)[Math.floor(runs / 2)] as PlanTiming;
     });

@@ -1,7 +1,7 @@
 import { addAbortListener } from 'node:events';
 import { SECOND } from '../../model/duration.js';
 import { messageOf } from '../../model/errors.js';
-import { leftUnwiped, newsFor, quarantine } from '../../model/janitor/gone.js';
+import { acquittal, isQuarantined, leftUnwiped, newsFor, quarantine } from '../../model/janitor/gone.js';
 import type { Node } from '../../model/kubernetes.js';
 import { holderOf } from '../../model/marks.js';
 import { isReady, pin, systemUuidOf } from '../../model/node.js';
@@ -18,9 +18,12 @@ export interface Lookout {
   announce(announcement: Announcement): Promise<void>;
 }
 
-/** A Node is looked at when one of these changes, and not for its heartbeats. */
-const featuresOf = (node: Node): string =>
-  [node.metadata.uid, systemUuidOf(node), isReady(node), holderOf(node)].join();
+/** Heartbeats and an operation's marks are no news, so they cost no read. */
+const isNews = (now: Node, before: Node): boolean =>
+  now.metadata.uid !== before.metadata.uid ||
+  systemUuidOf(now) !== systemUuidOf(before) ||
+  (isReady(now) && !isReady(before)) ||
+  (isQuarantined(before) && !isQuarantined(now));
 
 /**
  * Compares each Node that appears with the machine records. One whose machine left unwiped is cordoned and reported.
@@ -42,7 +45,7 @@ export class ReturnWatch {
   start(): void {
     const { nodes } = this.cluster.cache;
     const notice = (now?: Node, before?: Node): void => {
-      if (!now || (before && featuresOf(now) === featuresOf(before))) return;
+      if (!now || (before && !isNews(now, before))) return;
       this.#unchecked.set(now.metadata.uid, now);
       this.#checkSoon();
     };
@@ -56,8 +59,11 @@ export class ReturnWatch {
   #checkSoon(): void {
     if (this.#timer || this.#unchecked.size === 0 || this.stop.aborted) return;
     this.#timer = setTimeout(async () => {
+      const began = Date.now();
       await this.#checkAll().catch((error) => this.#complain(error));
-      this.#pause = this.#unchecked.size === 0 ? GATHER : Math.min(2 * this.#pause, LONGEST_PAUSE);
+      // While thousands of machines join, the records are long, and reading them gets a fifth of the time at most.
+      const backOff = this.#unchecked.size === 0 ? GATHER : 2 * this.#pause;
+      this.#pause = Math.min(Math.max(backOff, 4 * (Date.now() - began)), LONGEST_PAUSE);
       this.#timer = undefined;
       this.#checkSoon();
     }, this.#pause).unref();
@@ -65,11 +71,12 @@ export class ReturnWatch {
 
   async #checkAll(): Promise<void> {
     const nodes = [...this.#unchecked.values()];
-    const records = await this.cluster.records.list();
+    const records = await this.cluster.records.list({ except: 'resetting' });
     const check = async (node: Node): Promise<void> => {
       const [uuid, { name, uid }] = [systemUuidOf(node), node.metadata];
       const related = records.filter(({ machine }) => machine.systemUuid === uuid || machine.name === name);
       const settled = await Promise.all(related.map((record) => this.#settle(node, record)));
+      await updateNode(this.cluster, node, acquittal, this.stop);
       if (!settled.includes(false) && this.#unchecked.get(uid) === node) this.#unchecked.delete(uid);
     };
     await Promise.all(nodes.map((node) => check(node).catch((error) => this.#complain(error))));
@@ -84,9 +91,8 @@ export class ReturnWatch {
     const { state, operation, machine, at } = record;
     const isItsOld = node.metadata.uid === machine.nodeUid;
     const stray = news.returnedAs !== undefined && leftUnwiped(record);
-    // A released machine is being joined, or its old Node is about to go. Only a stray needs following up.
-    if ((isItsOld || holderOf(node)) && (await lookout.isHeld(isItsOld ? machine.name : node.metadata.name)))
-      return !stray;
+    const holder = isItsOld ? machine.name : stray && holderOf(node) && node.metadata.name;
+    if (holder && (await lookout.isHeld(holder))) return false;
 
     if (isItsOld) {
       // What the watch showed may be from before the workflow's last step.

@@ -32,9 +32,10 @@ export class Records {
     if (secret) this.#key = Buffer.from(hkdfSync('sha256', secret, '', 'slipway machine record 1', 32));
   }
 
-  async list(): Promise<MachineRecord[]> {
+  async list({ except }: { except?: MachineRecord['state'] } = {}): Promise<MachineRecord[]> {
     const path = pathOf('secrets', { namespace: HOME_NAMESPACE });
-    return (await this.kube.list<Secret>(path, { query: { labelSelector: LABEL } })).items.map(recordIn);
+    const labelSelector = except ? `${LABEL},${LABEL}!=${except}` : LABEL;
+    return (await this.kube.list<Secret>(path, { query: { labelSelector } })).items.map(recordIn);
   }
 
   async find(uuid: string): Promise<MachineRecord | undefined> {

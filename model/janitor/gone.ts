@@ -48,13 +48,25 @@ export function newsFor(
   return name === record.machine.name && !record.nameTaken ? { nameTaken: true } : undefined;
 }
 
-export const hasReturned = (node: Node): boolean => ANNOTATIONS.returned in (node.metadata.annotations ?? {});
+const KEPT = 'kept';
+const markOn = (node: Node): string | undefined => node.metadata.annotations?.[ANNOTATIONS.returned];
+const isUndecided = (node: Node): boolean => (markOn(node) ?? KEPT) !== KEPT;
+
+export const isQuarantined = (node: Node): boolean => isUndecided(node) && Boolean(node.spec?.unschedulable);
 
 /** Once for each Node, so that an operator's uncordon stands. */
 export function quarantine(node: Node, { state, operation }: MachineRecord): NodePatch | undefined {
-  if (hasReturned(node)) return undefined;
+  if (markOn(node) !== undefined) return undefined;
   const patch = emptyPatch(node);
   patch.metadata.annotations[ANNOTATIONS.returned] = `${state} in operation ${operation}`;
   patch.spec.unschedulable = true;
+  return patch;
+}
+
+/** Notes that an operator has uncordoned it, so that a later cordon for other reasons raises no alarm. */
+export function acquittal(node: Node): NodePatch | undefined {
+  if (!isUndecided(node) || node.spec?.unschedulable) return undefined;
+  const patch = emptyPatch(node);
+  patch.metadata.annotations[ANNOTATIONS.returned] = KEPT;
   return patch;
 }

@@ -4,6 +4,7 @@ import { MINUTE } from '../model/duration.js';
 import { listSome } from '../model/finding.js';
 import { keyOf, mistakesIn, plainWords } from '../model/mistakes.js';
 import { type GuardSettings, guard } from './guard.js';
+import { serveMetrics } from './metrics/routes.js';
 import { describeRoutes } from './openapi.js';
 import { pageRoutes } from './page/routes.js';
 import { answerWithProblem, BODY_LIMIT, Problem } from './problem.js';
@@ -41,6 +42,7 @@ export async function buildApi(backends: Backends, settings: ApiSettings): Promi
   await describeRoutes(app, settings.version);
 
   const services = servicesOver(backends);
+  serveMetrics(app, services);
   const plugins = [serviceRoutes, operationRoutes, machineRoutes, janitorRoutes];
   for (const routes of plugins) await app.register(routes, { services });
   await app.register(pageRoutes);

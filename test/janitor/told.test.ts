@@ -34,6 +34,19 @@ const notifications = [
 ];
 const startScenario = useScenarios({ deathNoticedMs: 500, config: { notifications } });
 
+/** Resolves with the whole scrape, once it has each of these lines. */
+async function untilMetrics(service, ...lines) {
+  let scrape = '';
+  return until(
+    () => `${lines.join(' and ')} in:\n${scrape}`,
+    async () => {
+      scrape = (await service.request('GET', '/metrics')).body;
+      return lines.every((line) => scrape.split('\n').includes(`slipway_${line}`)) && scrape;
+    },
+    30_000,
+  );
+}
+
 const isCordoned = (sandbox, name) => Boolean(sandbox.cluster.nodes.get(name)?.spec.unschedulable);
 const untilCordoned = (sandbox, name) => until(`${name} to be cordoned`, () => isCordoned(sandbox, name), 30_000);
 
@@ -65,6 +78,12 @@ test('a removed machine that boots again is cordoned and reported once, even if 
   expect(told().sort()).toEqual(['seen', 'unproven', 'unseen']);
   expect([isCordoned(sandbox, 'seen'), isCordoned(sandbox, 'w2')]).toEqual([false, false]);
   expect(await slipway.machines({ state: 'released' })).toEqual([]);
+
+  const mark = () => sandbox.cluster.nodes.get('seen').metadata.annotations['slipway/returned'];
+  await until('the uncordon to be noted', () => mark() === 'kept');
+  await sandbox.kube.patch(pathOf('nodes', { name: 'seen' }), { spec: { unschedulable: true } });
+  await until('the API to see the cordon', async () => (await slipway.machine('seen')).cordoned);
+  await untilMetrics(slipway.service, 'returned_machines{cluster="test"} 2');
 });
 
 test('a Node is left to the force-removal that holds it, and is caught once that workflow is gone', async () => {
@@ -88,14 +107,31 @@ test('a Node is left to the force-removal that holds it, and is caught once that
   expect(isCordoned(sandbox, 'held')).toBe(true);
 });
 
-test('a receiver that is down delays no machine, and later gets each event under the same id', async () => {
+test('metrics show parked machines on any replica, and a receiver that is down delays none and misses nothing', async () => {
   const hung = ['h1', 'h2'].map((name) => ({ name, faults: { hang: 'forever' } }));
-  const { sandbox, slipway, temporal } = await startScenario({ machines: [...hung, 'w3', 'w4'] });
+  const { sandbox, slipway, temporal, startAnother } = await startScenario({ machines: [...hung, 'w3', 'w4'] });
   calls.length = 0;
   down = true;
   const policy = { maxParallel: 1, maxFailures: 1, timeouts: { reset: '2s' } };
   const operation = await slipway.scaleDown(['h1', 'h2', 'w3'], policy);
-  await operation.untilState('paused');
+  const [replica] = await Promise.all([startAnother('api'), operation.untilState('paused')]);
+  for (const service of [slipway.service, replica]) {
+    const scrape = await untilMetrics(
+      service,
+      'machines{cluster="test",phase="failed-hardware"} 2',
+      'machines{cluster="test",phase="queued"} 1',
+      'operations{cluster="test",state="paused"} 1',
+      'open_breakers{cluster="test"} 1',
+      'undelivered_notifications{cluster="test"} 4',
+      'oldest_parked_seconds{cluster="test",phase="blocked"} 0',
+      'cluster_up{cluster="test"} 1',
+      'temporal_up 1',
+    );
+    const parkedFor = Number(/parked_seconds.*failed-hardware"\} (.*)/.exec(scrape)[1]);
+    expect(parkedFor).toBeGreaterThan(2);
+    expect(parkedFor).toBeLessThan((Date.now() - Date.parse(operation.last.startedAt)) / 1000);
+    expect(scrape).toMatch(/^slipway_workers\{.*\} [1-9]/m);
+  }
   await operation.resume();
   for (const { name } of hung) sandbox.machine(name).recover();
   await operation.untilState('succeeded');
@@ -123,6 +159,8 @@ test('a receiver that is down delays no machine, and later gets each event under
         .map(({ type }) => type),
     ),
   ).toEqual(new Set(['operation.breaker-tripped']));
+
+  await untilMetrics(replica, 'machines{cluster="test",phase="failed-hardware"} 0', 'open_breakers{cluster="test"} 0');
 
   const histories = [];
   for await (const { workflowId } of temporal.workflow.list({ query: "WorkflowType = 'notify'" })) {

@@ -1,0 +1,96 @@
+/** Every figure comes from Temporal or Kubernetes and none from this process, so all replicas agree. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Cluster } from '../../activities/cluster.js';
+import { pathOf } from '../../activities/kubernetes/paths.js';
+import { MINUTE, SECOND } from '../../model/duration.js';
+import { messageOf, Outage } from '../../model/errors.js';
+import { isQuarantined } from '../../model/janitor/gone.js';
+import { ATTRIBUTES, type MachineStatus, type OperationStatus, WORKFLOWS } from '../../model/protocol.js';
+import { isFinal, PARKED_PHASES, PHASES, STATES, type State } from '../../model/vocabulary.js';
+import { statusOf } from '../reading/progress.js';
+import type { Services } from '../services.js';
+import { type Gauges, newGauges } from './gauges.js';
+
+/** Together they stay within Prometheus's default of 10 s for a scrape. */
+const PING = 2 * SECOND;
+const READING = 7 * SECOND;
+/** A poll is held open for a minute. */
+const POLLED_WITHIN = 2 * MINUTE;
+
+export async function measure(services: Services): Promise<string> {
+  const gauges = newGauges();
+  const succeeds = (work: Promise<void>): Promise<boolean> => {
+    const tooLong = sleep(READING, undefined, { ref: false }).then(() => Promise.reject(new Outage('no answer')));
+    return Promise.race([work, tooLong]).then(
+      () => true,
+      (error) => {
+        services.log.warn({ error: messageOf(error) }, 'some metrics could not be read');
+        return false;
+      },
+    );
+  };
+  const temporalUp = succeeds(measureWorkers(services, gauges));
+  const clusters = [...services.clusters.values()].map(async (cluster) => {
+    const clusterUp = succeeds(measureNodes(cluster, gauges));
+    if (await temporalUp) await succeeds(measureWork(services, cluster.name, gauges));
+    gauges.clusterUp.set({ cluster: cluster.name }, Number(await clusterUp));
+  });
+  await Promise.all(clusters);
+  gauges.temporalUp.set(Number(await temporalUp));
+  return gauges.registry.metrics();
+}
+
+async function measureWorkers({ temporal, workflows, taskQueue }: Services, gauges: Gauges): Promise<void> {
+  const request = { namespace: temporal.options.namespace, taskQueue: { name: taskQueue } };
+  const queue = await workflows.ask(() => temporal.workflowService.describeTaskQueue(request), PING);
+  const recent = (queue?.pollers ?? []).filter(
+    ({ lastAccessTime }) => Number(lastAccessTime?.seconds) * SECOND > Date.now() - POLLED_WITHIN,
+  );
+  gauges.workers.set({ task_queue: taskQueue }, recent.length);
+}
+
+async function measureNodes({ name, kube, cache }: Cluster, gauges: Gauges): Promise<void> {
+  // A watch whose connection has died without a word looks well for minutes.
+  await kube.get(pathOf('nodes'), { query: { limit: 1 }, signal: AbortSignal.timeout(READING) });
+  const returned = (await cache.nodes.ready()).all().filter(isQuarantined);
+  gauges.returned.set({ cluster: name }, returned.length);
+}
+
+async function measureWork(
+  { temporal, workflows, operations }: Services,
+  cluster: string,
+  gauges: Gauges,
+): Promise<void> {
+  const ofType = (type: string): string => `${ATTRIBUTES.cluster} = '${cluster}' AND WorkflowType = '${type}'`;
+  const running = `ExecutionStatus = 'Running'`;
+  const [machineRuns, operationRuns, board, undelivered] = await Promise.all([
+    workflows.list<MachineStatus>(ofType(WORKFLOWS.machine), running),
+    workflows.list<OperationStatus>(ofType(WORKFLOWS.operation), `ExecutionStatus IN ('Running', 'Completed')`),
+    operations.board(cluster),
+    workflows.ask(() => temporal.workflow.count(`${ofType('notify')} AND ${running}`)),
+  ]);
+  const runs = [...operationRuns.values()];
+  const open = await Promise.all(runs.filter((run) => run.open).map((run) => operations.find(run.operation ?? '')));
+  const states = [
+    ...open.map((view) => view?.state),
+    ...runs.filter((run) => !run.open).map(({ status }): State => (status?.cancelled ? 'cancelled' : 'succeeded')),
+  ];
+  // A machine's workflow can outlive its operation's, and its operation outlives that of a machine that is final.
+  const machines = [...machineRuns.values()].map(statusOf);
+  for (const phase of PHASES) {
+    const count = isFinal(phase)
+      ? open.reduce((sum, view) => sum + (view?.counts[phase] ?? 0), 0)
+      : machines.filter((machine) => machine.phase === phase).length;
+    gauges.machines.set({ cluster, phase }, count);
+  }
+  const now = Date.now();
+  for (const phase of PARKED_PHASES) {
+    const parkedAt = machines
+      .filter((machine) => machine.phase === phase)
+      .map(({ timeline }) => timeline.at(-1)?.[1] ?? now);
+    gauges.oldestParked.set({ cluster, phase }, (now - Math.min(now, ...parkedAt)) / SECOND);
+  }
+  for (const state of STATES) gauges.operations.set({ cluster, state }, states.filter((each) => each === state).length);
+  gauges.breakers.set({ cluster }, Object.values(board).filter(({ halted }) => halted === 'breaker').length);
+  gauges.undelivered.set({ cluster }, undelivered?.count ?? 0);
+}

@@ -1,0 +1,43 @@
+{{/* Each takes (list $ component). */}}
+
+{{- define "slipway.name" -}}
+{{ (first .).Release.Name | trunc 56 | trimSuffix "-" }}-{{ last . }}
+{{- end }}
+
+{{/* Slipway knows the Nodes that it runs on by the first of these, and takes them last. */}}
+{{- define "slipway.labels" -}}
+app.kubernetes.io/name: slipway
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "slipway.metadata" -}}
+name: {{ include "slipway.name" . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "slipway.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* A worker runs `serve` for the sake of its probes, with an API that nothing outside its pod can reach. */}}
+{{- define "slipway.config" -}}
+{{- $config := (first .).Values.config }}
+{{- $_ := required "config.temporal.address is required: the host and port of Temporal's frontend" $config.temporal.address }}
+{{- if not $config.clusters }}{{ fail "config.clusters must hold at least one cluster" }}{{ end }}
+{{- if $config.listen }}{{ fail "config.listen is set by the chart: leave it out" }}{{ end }}
+{{- if eq (last .) "api" }}
+{{- set (omit $config "keyFile") "listen" "0.0.0.0:8080" | toYaml }}
+{{- else }}
+{{- set (omit $config "tls") "listen" "127.0.0.1:8080" | toYaml }}
+{{- end }}
+{{- end }}
+
+{{/* Takes (list $ component path). */}}
+{{- define "slipway.probe" -}}
+{{- if eq (index . 1) "api" -}}
+httpGet: { path: {{ last . }}, port: http, scheme: {{ if (first .).Values.config.tls }}HTTPS{{ else }}HTTP{{ end }} }
+{{- else -}}
+exec:
+  command: [node, -e, "fetch('http://127.0.0.1:8080{{ last . }}').then((reply) => process.exit(reply.ok ? 0 : 1))"]
+{{- end }}
+timeoutSeconds: 10
+{{- end }}

@@ -1,0 +1,83 @@
+{{- range $component := list "api" "worker" }}
+{{- $it := list $ $component }}
+{{- $values := get $.Values $component }}
+---
+# A Secret, since a notification's URL may be one.
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "slipway.metadata" $it | nindent 2 }}
+data:
+  slipway.yaml: {{ include "slipway.config" $it | b64enc }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "slipway.metadata" $it | nindent 2 }}
+spec:
+  replicas: {{ $values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "slipway.labels" $it | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "slipway.labels" $it | nindent 8 }}
+      annotations:
+        checksum/config: {{ include "slipway.config" $it | sha256sum | quote }}
+    spec:
+      serviceAccountName: {{ include "slipway.name" $it }}
+      imagePullSecrets: {{ toJson $.Values.image.pullSecrets }}
+      nodeSelector: {{ toJson $values.nodeSelector }}
+      tolerations: {{ toJson $values.tolerations }}
+      priorityClassName: {{ quote $values.priorityClassName }}
+      enableServiceLinks: false
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "slipway.labels" $it | nindent 14 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: slipway
+          image: "{{ required "image.repository is required: build the Dockerfile and push it" $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}"
+          args: [{{ eq $component "api" | ternary "api" "serve" }}, --config, /etc/slipway/slipway.yaml]
+          env: {{ toJson $values.env }}
+          {{- if eq $component "api" }}
+          ports: [{ name: http, containerPort: 8080 }]
+          {{- end }}
+          resources: {{ toJson $values.resources }}
+          readinessProbe:
+            {{- include "slipway.probe" (append $it "/readyz") | nindent 12 }}
+          livenessProbe:
+            {{- include "slipway.probe" (append $it "/healthz") | nindent 12 }}
+            periodSeconds: 20
+            failureThreshold: 6
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: config, mountPath: /etc/slipway/slipway.yaml, subPath: slipway.yaml, readOnly: true }
+            - { name: secrets, mountPath: /etc/slipway/secrets, readOnly: true }
+      volumes:
+        - { name: config, secret: { secretName: {{ include "slipway.name" $it }} } }
+        - { name: secrets, secret: { secretName: {{ quote $.Values.secretName }} } }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "slipway.metadata" $it | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "slipway.labels" $it | nindent 6 }}
+{{- end }}

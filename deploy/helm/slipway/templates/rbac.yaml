@@ -1,0 +1,49 @@
+{{- $inUse := dict "suspend" .Values.rbac.suspend }}
+{{- range .Values.config.clusters }}
+  {{- if and (not .kubeconfig) (kindIs "map" .janitor) }}
+    {{- if not .janitor.reportOnly }}
+      {{- $_ := set $inUse "janitor" true }}
+      {{- if .janitor.deleteLocalVolumes }}{{ $_ := set $inUse "deleteLocalVolumes" true }}{{ end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- range $component := list "api" "worker" }}
+{{- $it := list $ $component }}
+{{- $byNamespace := dict }}
+{{- range $.Files.Get "permissions.yaml" | fromYamlArray }}
+  {{- $verbs := eq $component "api" | ternary (without .verbs "create" "update" "patch" "delete") .verbs }}
+  {{- if and $verbs (or (not .for) (get $inUse .for)) }}
+    {{- $namespace := .namespace | default "" }}
+    {{- $rule := dict "apiGroups" (list .group) "resources" .resources "verbs" $verbs }}
+    {{- $_ := set $byNamespace $namespace (append (get $byNamespace $namespace | default list) $rule) }}
+  {{- end }}
+{{- end }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "slipway.metadata" $it | nindent 2 }}
+  annotations: {{ toJson (get $.Values $component).serviceAccountAnnotations }}
+{{- range $namespace, $rules := $byNamespace }}
+{{- $kind := $namespace | empty | ternary "ClusterRole" "Role" }}
+{{- $name := printf "%s:%s" $.Release.Namespace (include "slipway.name" $it) }}
+{{- $metadata := dict "name" $name "labels" (include "slipway.labels" $it | fromYaml) }}
+{{- if $namespace }}{{ $_ := set $metadata "namespace" $namespace }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- toYaml $rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $name }} }
+subjects:
+  - { kind: ServiceAccount, name: {{ include "slipway.name" $it }}, namespace: {{ quote $.Release.Namespace }} }
+{{- end }}
+{{- end }}

@@ -1,0 +1,79 @@
+import { readFileSync } from 'node:fs';
+import { beforeEach, expect, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { PERMISSIONS } from '../../activities/kubernetes/permissions.js';
+import { isFooting } from '../../model/pod.js';
+import { Config } from '../../worker/config.js';
+import { needProgram } from '../drivers/programs.js';
+import { folderWith } from '../support/files.js';
+import { CHART, fromRoot, helm, valuesWith } from './files.js';
+
+beforeEach((context) => needProgram(context, 'helm'));
+
+async function render(cluster?, values?) {
+  const text = await helm(['template', 'slipway', CHART, ...valuesWith(cluster, values)]);
+  const objects = parseAllDocuments(text).flatMap((document) => document.toJS() ?? []);
+  return (kind, component = 'api') =>
+    objects.filter((object) => kind.test(object.kind) && object.metadata.name.endsWith(component));
+}
+
+const spell = (rules) =>
+  rules
+    .flatMap(({ apiGroup, resources, verbs, namespace = '*' }) =>
+      resources.flatMap((resource) => verbs.map((verb) => `${verb} ${resource}.${apiGroup} in ${namespace}`)),
+    )
+    .sort();
+
+const granted = (find, component) =>
+  spell(
+    find(/Role$/, component).flatMap(({ metadata: { namespace }, rules }) =>
+      rules.flatMap((rule) => rule.apiGroups.map((apiGroup) => ({ ...rule, apiGroup, namespace }))),
+    ),
+  );
+
+test.each([
+  ['by default', {}, {}, /^$/],
+  ['with a janitor that only reports', { janitor: { reportOnly: true, deleteLocalVolumes: true } }, {}, /^$/],
+  ['with a janitor for another cluster', { kubeconfig: 'secrets/other', janitor: {} }, {}, /^$/],
+  ['with a janitor', { janitor: {} }, {}, /`janitor`/],
+  ['with everything', { janitor: { deleteLocalVolumes: true } }, { rbac: { suspend: true } }, /janitor|suspend/],
+])('%s, workers get just what the doctor checks for, and the API only reads', async (_, cluster, values, inUse) => {
+  const find = await render(cluster, values);
+  const wanted = spell(PERMISSIONS.filter(({ optional, why }) => !optional || inUse.test(why)));
+  expect(granted(find, 'worker')).toEqual(wanted);
+  expect(granted(find, 'api')).toEqual(wanted.filter((grant) => /^(get|list|watch) /.test(grant)));
+});
+
+test.each([
+  ['api', '0.0.0.0:8080'],
+  ['worker', '127.0.0.1:8080'],
+])("the %s's config loads, and Slipway knows its pods for its own", async (component, listen) => {
+  const find = await render();
+  const [{ data }] = find(/^Secret$/, component);
+  const file = folderWith({ 'slipway.yaml': Buffer.from(data['slipway.yaml'], 'base64').toString() });
+  expect(new Config(file('slipway.yaml')).settings).toMatchObject({ listen, temporal: { address: 'temporal:7233' } });
+  const [{ spec }] = find(/^Deployment$/, component);
+  expect(isFooting(spec.template)).toBe(true);
+  expect(spec.template.spec.containers[0].image).toBe(
+    `registry.invalid/slipway:${JSON.parse(readFileSync(fromRoot('package.json'), 'utf8')).version}`,
+  );
+  expect(find(/^PodDisruptionBudget$/, component)[0].spec.selector.matchLabels).toEqual(spec.template.metadata.labels);
+});
+
+test('monitoring scrapes the Service with a token, and carries the alert rules', async () => {
+  const find = await render({}, { monitoring: { enabled: true, labels: { release: 'prometheus' } } });
+  const [{ metadata, spec }] = find(/^ServiceMonitor$/);
+  expect(metadata.labels).toMatchObject({ release: 'prometheus', 'app.kubernetes.io/name': 'slipway' });
+  expect(spec.selector.matchLabels).toEqual(find(/^Service$/)[0].metadata.labels);
+  expect(spec.endpoints[0].authorization.credentials).toEqual({ name: 'slipway-credentials', key: 'prometheus.token' });
+  expect(find(/^PrometheusRule$/)[0].spec.groups[0].rules[0].alert).toBe('SlipwayMachineFailed');
+});
+
+test.each([
+  [{ image: { repository: '' } }, 'image.repository is required'],
+  [{ config: { temporal: { address: '' } } }, 'config.temporal.address is required'],
+  [{ config: { listen: ':9000' } }, 'config.listen is set by the chart'],
+  [{ worker: { replica: 3 } }, 'replica'],
+])('the values %j are refused by name', async (values, complaint) => {
+  await expect(render({}, values)).rejects.toThrow(complaint);
+});

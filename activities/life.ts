@@ -2,7 +2,8 @@ import { LRUCache } from 'lru-cache';
 import type { Lease, Node } from '../model/kubernetes.js';
 import { blocked, type Verdict, waiting } from '../model/look.js';
 import type { Machine, Sight } from '../model/machine.js';
-import { isCurrent, isReady } from '../model/node.js';
+import { isReady } from '../model/node.js';
+import { beats, type Pulse, pulseOf } from '../model/pulse.js';
 import type { Kind } from '../model/vocabulary.js';
 import type { Cluster } from './cluster.js';
 import { ownNode, pinnedNode } from './kubernetes/nodes.js';
@@ -10,20 +11,28 @@ import { pathOf } from './kubernetes/paths.js';
 import { callOf, type Visit } from './visit.js';
 
 /** By Node UID. */
-const leases = new LRUCache<string, Lease>({ max: 20_000 });
+const pulses = new LRUCache<string, Pulse>({ max: 20_000 });
 
-export async function readLease({ kube }: Cluster, machine: Machine, signal?: AbortSignal): Promise<Lease | undefined> {
+export async function readPulse({ kube }: Cluster, machine: Machine, signal?: AbortSignal): Promise<Pulse> {
   const path = pathOf('leases', { namespace: 'kube-node-lease', name: machine.name });
   const lease = await kube.find<Lease>(path, { signal });
-  leases.set(machine.nodeUid, lease && { metadata: { name: '', uid: '' }, spec: lease.spec });
-  return lease;
+  const pulse = pulseOf(lease, pulses.get(machine.nodeUid), Date.now());
+  pulses.set(machine.nodeUid, pulse);
+  return pulse;
 }
 
-/** While its Node is Ready, a Lease that has been read is believed until it runs out. */
-export async function hasCurrentLease(cluster: Cluster, machine: Machine, signal?: AbortSignal): Promise<boolean> {
+/** While its Node is Ready, a Lease that has been read is believed until it runs out, unless `fresh` is asked for. */
+export async function hasCurrentLease(
+  cluster: Cluster,
+  machine: Machine,
+  signal?: AbortSignal,
+  fresh = false,
+): Promise<boolean> {
   const node = cluster.cache.nodes.get(machine.name);
-  if (node && isReady(node) && isCurrent(leases.get(machine.nodeUid), Date.now())) return true;
-  return isCurrent(await readLease(cluster, machine, signal), Date.now());
+  const ready = node !== undefined && isReady(node);
+  const known = pulses.get(machine.nodeUid);
+  if (ready && !fresh && known && beats(known, ready, Date.now())) return true;
+  return beats(await readPulse(cluster, machine, signal), ready, Date.now());
 }
 
 export const hasStopped = ({ state }: Sight): boolean => state === 'released' || state === 'off';
@@ -40,7 +49,7 @@ export async function signOfLife(
   kind?: Kind,
 ): Promise<string | undefined> {
   const inCluster = kind !== 'delete-cluster' && (await ownNode({ cluster, machine, signal }));
-  if (inCluster && isCurrent(await readLease(cluster, machine, signal), Date.now()))
+  if (inCluster && (await hasCurrentLease(cluster, machine, signal, true)))
     return `the Node Lease of ${machine.name} is current`;
   const sight = await cluster.driver.observe(machine, { signal, kind });
   return answers(cluster, sight) ? `${machine.name} answers on its ${cluster.driverName} API` : undefined;

@@ -1,4 +1,4 @@
-import type { Labels, Lease, Node, Taint } from './kubernetes.js';
+import type { Labels, Node, Taint } from './kubernetes.js';
 import type { Machine } from './machine.js';
 import { ANNOTATIONS, marksOf } from './marks.js';
 
@@ -24,11 +24,6 @@ export function silentSince(node: Node): number | undefined {
 
 export function isControlPlane({ metadata: { labels = {} } }: Node): boolean {
   return [...CONTROL_PLANE, ETCD].some((label) => label in labels);
-}
-
-export function isCurrent(lease: Lease | undefined, now: number): boolean {
-  const { renewTime = '', leaseDurationSeconds = 40 } = lease?.spec ?? {};
-  return Date.parse(renewTime) + leaseDurationSeconds * 1000 > now;
 }
 
 export function pin(node: Node): Machine {

@@ -1,8 +1,8 @@
 import { lookup } from 'node:dns/promises';
 import type { Claim, DisruptionBudget, Lease, Node, Volume } from '../../model/kubernetes.js';
-import { isCurrent } from '../../model/node.js';
 import type { Snapshot } from '../../model/planning/situation.js';
 import type { Hold } from '../../model/protocol.js';
+import { beats, pulseOf } from '../../model/pulse.js';
 import type { Cluster } from '../cluster.js';
 import { pathOf } from '../kubernetes/paths.js';
 import { slimNode } from '../kubernetes/slim.js';
@@ -30,7 +30,11 @@ export async function takeSnapshot({ kube, cache }: Cluster, holds: Hold[], sign
     holds,
     // A name with several addresses outlives any one of them.
     server: [host, ...(addresses.length === 1 ? addresses.map(({ address }) => address) : [])],
-    lapsed: new Set(leases.items.filter((lease) => !isCurrent(lease, leases.at)).map(({ metadata }) => metadata.name)),
+    lapsed: new Set(
+      leases.items
+        .filter((lease) => !beats(pulseOf(lease, undefined, leases.at), false, leases.at))
+        .map(({ metadata }) => metadata.name),
+    ),
     now: Date.now(),
   };
 }

@@ -7,7 +7,7 @@ import { controllerOf, isFinished, isServing, runOf } from '../../model/pod.js';
 import type { MachineRecord } from '../../model/record.js';
 import { comesBack } from '../../model/vocabulary.js';
 import { pinnedNode, updateNode } from '../kubernetes/nodes.js';
-import { noSignOfLife, presenceOf, readLease, wrongMachine } from '../life.js';
+import { noSignOfLife, presenceOf, readPulse, wrongMachine } from '../life.js';
 import { verdictOn } from '../looking.js';
 import { callOf, type Visit } from '../visit.js';
 import { pinMember } from './etcd.js';
@@ -105,8 +105,8 @@ function unfit(sight: Sight): Verdict | undefined {
 /** A Lease outlives its machine for a while. Only one that is renewed shows that the way to the machine is at fault. */
 async function unanswered({ cluster, machine, facts, signal }: Visit, detail: string): Promise<Verdict> {
   facts.silentSince ??= Date.now();
-  const renewedAt = Date.parse((await readLease(cluster, machine, signal))?.spec?.renewTime ?? '');
-  const clock = renewedAt > facts.silentSince ? 'refused' : 'stopped';
+  const { renewedAt, heardAt = 0 } = await readPulse(cluster, machine, signal);
+  const clock = Math.max(renewedAt, heardAt) > facts.silentSince ? 'refused' : 'stopped';
   return waiting(`Its Node Lease is current, but its management API does not answer: ${detail}`, { clock });
 }
 

@@ -8,7 +8,7 @@ import { BOOT_ID_PATH, NO_FORWARDING, RESOURCES } from '../protos/resources.js';
 import type { Connection } from './connection.js';
 import { badCredentials, Failure } from './failure.js';
 
-const READ_MS = 3000;
+const READ_MS = 6000;
 export const COMMAND_MS = 12_000;
 
 /** The Talos API of one machine: the far end of a connection, or the `node` that the far end forwards to. */

@@ -90,7 +90,10 @@ export async function check(finder: Finder, kind: Kind, machines: Machine[], sig
     if (endpointOutage && unasked.length === machines.length) throw endpointOutage;
     if (endpointOutage) findings.warnings.push({ code: 'no-endpoint', detail: endpointOutage.message });
     // With an endpoint up, a dead machine is silent: this one is alive, and a plan must not pass it unchecked.
-    else if (unasked[0]) throw unasked[0];
+    else if (unasked[0]) {
+      const names = machines.filter((_, index) => results[index] instanceof Error).map(({ name }) => name);
+      throw new Outage(`${listSome(names)} answered, and then could not be checked: ${unasked[0].message}`);
+    }
 
     for (const [concern, [weight, code, words]] of Object.entries(CONCERNS)) {
       const names =

@@ -1,6 +1,6 @@
 import { type Claim, type Node, type NodeSelector, nameOf, type Pod, type Volume } from './kubernetes.js';
+import { groupBy, remember } from './maps.js';
 import { matchesNode } from './matching.js';
-import { groupBy, remember } from './placement/collections.js';
 import { claimsOf, controllerOf, isFinished } from './pod.js';
 
 /** Where storage systems keep their replicas. Their volumes have no node affinity that would give this away. */

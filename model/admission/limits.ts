@@ -1,5 +1,5 @@
 import { listSome } from '../finding.js';
-import { remember } from '../placement/collections.js';
+import { remember } from '../maps.js';
 import type { Silence } from '../silence.js';
 import { drains, type Kind } from '../vocabulary.js';
 import type { Seat } from './books.js';

@@ -3,9 +3,9 @@ import { amountOf } from '../amount.js';
 import type { Budget } from '../cluster-rules.js';
 import { toMs } from '../duration.js';
 import type { Node } from '../kubernetes.js';
+import { groupBy } from '../maps.js';
 import { marksOf } from '../marks.js';
 import { isClosedByOthers, isReady } from '../node.js';
-import { groupBy } from '../placement/collections.js';
 import { silentNodes } from '../silence.js';
 import type { Limit, Survey } from './limits.js';
 

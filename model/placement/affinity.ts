@@ -1,7 +1,7 @@
 import type { V1PodAffinityTerm } from '@kubernetes/client-node';
 import type { LabelSelector } from '../kubernetes.js';
+import { remember } from '../maps.js';
 import { type Census, DomainTally, type Rule, selectorOf } from './census.js';
-import { remember } from './collections.js';
 import type { Tenant } from './host.js';
 
 interface Term {

@@ -1,6 +1,7 @@
 import type { LabelSelector, Namespace } from '../kubernetes.js';
+import { groupBy, remember } from '../maps.js';
 import { matchesLabels } from '../matching.js';
-import { Counts, groupBy, remember } from './collections.js';
+import { Counts } from './collections.js';
 import type { Host, Tally, Tenant } from './host.js';
 
 /** How many of some pods each domain (a value of one node label) holds, kept current as they move. */

@@ -1,6 +1,6 @@
+import { groupBy, remember } from '../maps.js';
 import { controllerOf } from '../pod.js';
 import { type Census, DomainTally, selectorOf } from './census.js';
-import { groupBy, remember } from './collections.js';
 import type { Host, Tenant } from './host.js';
 
 export interface Preference {

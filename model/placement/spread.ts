@@ -1,8 +1,9 @@
 import type { V1TopologySpreadConstraint } from '@kubernetes/client-node';
 import type { LabelSelector, Pod } from '../kubernetes.js';
+import { remember } from '../maps.js';
 import { matchesLabels, tolerates } from '../matching.js';
 import { type Census, DomainTally, type Rule, selectorOf } from './census.js';
-import { Counts, remember } from './collections.js';
+import { Counts } from './collections.js';
 import type { Host, Tenant } from './host.js';
 import { CORDON } from './unmodelled.js';
 import { nodeAffinityOf, selects, toleratesAll } from './vacancies.js';

@@ -1,8 +1,9 @@
 import type { NodeSelector, Pod } from '../kubernetes.js';
+import { groupBy, remember } from '../maps.js';
 import { matchesLabels, matchesNode, tolerates } from '../matching.js';
 import { isReady } from '../node.js';
 import { Bits } from './bits.js';
-import { Counts, groupBy, remember } from './collections.js';
+import { Counts } from './collections.js';
 import type { Host, Tenant } from './host.js';
 import { type Amounts, PODS } from './resources.js';
 import { inZones, type Reach, type Storage } from './storage.js';

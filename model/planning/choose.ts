@@ -1,8 +1,8 @@
 import { counted, listSome } from '../finding.js';
 import type { Labels, Node } from '../kubernetes.js';
+import { groupBy } from '../maps.js';
 import { meets } from '../matching.js';
 import { holdOn, isClosedByOthers, isControlPlane, isExemptFromScaleDown, managerOf, zoneOf } from '../node.js';
-import { groupBy } from '../placement/collections.js';
 import { NoSuchMachine } from '../plan.js';
 import { protectionOf } from '../pod.js';
 import { lastingObjection } from '../refusals.js';

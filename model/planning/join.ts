@@ -1,4 +1,5 @@
 import { counted } from '../finding.js';
+import { groupBy } from '../maps.js';
 import { isControlPlane, zoneIn, zoneOf } from '../node.js';
 import { NoSuchMachine } from '../plan.js';
 import type { MachineRecord } from '../record.js';
@@ -6,7 +7,7 @@ import type { OperationRequest } from '../request.js';
 import { type Choice, namedIn, selectedBy, withinLimit } from './choose.js';
 import { type Draft, estimate } from './draft.js';
 import { Report } from './report.js';
-import { groupBy, type Situation } from './situation.js';
+import type { Situation } from './situation.js';
 
 const versionOf = (text = ''): number[] => /(\d+)\.(\d+)\.(\d+)/.exec(text)?.slice(1).map(Number) ?? [];
 

@@ -1,7 +1,7 @@
 import { amountOf } from '../amount.js';
 import { listSome } from '../finding.js';
 import { type Node, nameOf, type Pod } from '../kubernetes.js';
-import { remember } from '../placement/collections.js';
+import { remember } from '../maps.js';
 import { parseQuantity } from '../placement/resources.js';
 import { type Homeless, Room, type Verdict } from '../placement/room.js';
 import { claimsOf, isFooting, needsPlace } from '../pod.js';

@@ -1,8 +1,8 @@
 import { type DisruptionBudget, type Node, nameOf, type Pod } from '../kubernetes.js';
 import { type LocalData, localDataFinder } from '../local-data.js';
+import { groupBy, remember } from '../maps.js';
 import { holderOf } from '../marks.js';
 import { isReady, systemUuidOf } from '../node.js';
-import { groupBy, remember } from '../placement/collections.js';
 import type { Layout } from '../placement/room.js';
 import { budgetsOver, isFooting, mustLeave } from '../pod.js';
 import type { Policy } from '../policy.js';
@@ -18,8 +18,6 @@ export interface Snapshot extends Layout {
   lapsed: ReadonlySet<string>;
   now: number;
 }
-
-export { groupBy };
 
 /** A budget is filed under one of the labels that it asks for, since one namespace may have thousands. */
 const shelf = (namespace = '', label: string[] = []): string => `${namespace} ${label.join('=')}`;

@@ -9,11 +9,11 @@ export interface EvictionRefusal {
 }
 
 /** Waiting cannot help: it asks for as many healthy pods as there are. */
-export function canNeverAllow({ status }: DisruptionBudget): boolean {
+function canNeverAllow({ status }: DisruptionBudget): boolean {
   return status !== undefined && status.expectedPods > 0 && status.desiredHealthy >= status.expectedPods;
 }
 
-export function keepsUnhealthy({ spec, status }: DisruptionBudget, pod: Pod): boolean {
+function keepsUnhealthy({ spec, status }: DisruptionBudget, pod: Pod): boolean {
   const short = (status?.currentHealthy ?? 0) < (status?.desiredHealthy ?? 0);
   return (
     short && pod.status?.phase === 'Running' && !isServing(pod) && spec?.unhealthyPodEvictionPolicy !== 'AlwaysAllow'

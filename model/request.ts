@@ -69,4 +69,3 @@ export const retryBody = signalBody.extend({
 export type OperationRequest = z.output<typeof operationRequest>;
 export type SignalBody = z.output<typeof signalBody>;
 export type ForceRemoveBody = z.output<typeof forceRemoveBody>;
-export type RetryBody = z.output<typeof retryBody>;

@@ -5,7 +5,7 @@ import { operationRequest } from './request.js';
 import { KINDS, PHASES, STATES } from './vocabulary.js';
 
 export const ROLES = ['viewer', 'operator'] as const;
-export const MACHINE_STATES = ['member', 'resetting', 'released', 'unproven', 'force-removed'] as const;
+const MACHINE_STATES = ['member', 'resetting', 'released', 'unproven', 'force-removed'] as const;
 
 const time = z.iso.datetime();
 const phase = z.enum(PHASES);
@@ -30,9 +30,9 @@ const progress = z.object({
     .describe('What its BMC said when it failed.'),
 });
 
-export const operationMachine = z.object({ name: z.string(), ...progress.shape });
+const operationMachine = z.object({ name: z.string(), ...progress.shape });
 
-export const operationSummary = z.object({
+const operationSummary = z.object({
   id: z.string(),
   cluster: z.string(),
   kind: z.enum(KINDS),

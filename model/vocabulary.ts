@@ -1,7 +1,7 @@
 export const KINDS = ['scale-down', 'delete-cluster', 'recycle', 'reboot', 'join'] as const;
 export type Kind = (typeof KINDS)[number];
 
-export const MOVING_PHASES = [
+const MOVING_PHASES = [
   'queued',
   'draining',
   'detaching',

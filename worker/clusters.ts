@@ -6,7 +6,7 @@ import { LiveReads } from '../activities/kubernetes/live.js';
 import { Records } from '../activities/kubernetes/records.js';
 import type { DriverContext } from '../activities/machines/driver.js';
 import { drivers } from '../activities/machines/registry.js';
-import { createPower } from '../activities/power/index.js';
+import { createPower } from '../activities/power/redfish/power.js';
 import { ConfigError, messageOf } from '../model/errors.js';
 import type { Config, Settings } from './config.js';
 import { loadKubeconfig, usualKubeconfigs } from './kubeconfig.js';

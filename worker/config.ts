@@ -3,7 +3,7 @@ import { dirname, resolve } from 'node:path';
 import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
 import { z } from 'zod';
 import { drivers } from '../activities/machines/registry.js';
-import { powerSettings } from '../activities/power/index.js';
+import { powerSettings } from '../activities/power/redfish/settings.js';
 import { configWith } from '../model/config.js';
 import { ConfigError, messageOf } from '../model/errors.js';
 import { keyOf, mistakesIn, plainWords } from '../model/mistakes.js';

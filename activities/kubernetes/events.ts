@@ -26,5 +26,3 @@ export function postEvent(
     })
     .catch((error) => log.warn({ machine: name, reason, error: messageOf(error) }, 'could not post an Event'));
 }
-
-export { describeOperation } from '../../model/reasons.js';

@@ -14,9 +14,9 @@ import {
 } from '../../model/marks.js';
 import { isClosedByOthers, isReady, pin } from '../../model/node.js';
 import { controllerOf, isServing, runOf } from '../../model/pod.js';
-import { REJOINING, rebootsInPlace } from '../../model/reasons.js';
+import { describeOperation, REJOINING, rebootsInPlace } from '../../model/reasons.js';
 import type { MachineRecord } from '../../model/record.js';
-import { describeOperation, postEvent } from '../kubernetes/events.js';
+import { postEvent } from '../kubernetes/events.js';
 import { deleteNode, ownNode, pinnedNode, updateNode } from '../kubernetes/nodes.js';
 import { wrongMachine } from '../life.js';
 import { callOf, commandOf, type Visit } from '../visit.js';

@@ -5,7 +5,7 @@ export const JANITOR_WORKFLOW = 'janitor';
 export const janitorId = (cluster: string): string => `${JANITOR_WORKFLOW}:${cluster}`;
 
 /** In the order in which a report lists them. */
-export const OUTCOMES = ['removed', 'failed', 'would-remove', 'waiting', 'left-alone'] as const;
+const OUTCOMES = ['removed', 'failed', 'would-remove', 'waiting', 'left-alone'] as const;
 const MOST_ITEMS = 200;
 
 const item = z.object({

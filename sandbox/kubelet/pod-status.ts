@@ -23,7 +23,7 @@ export function behaviourOf(pod: Pod): PodState {
 
 export const runs = (state: PodState): boolean => STATES[state].phase === 'Running';
 export const hasEnded = (pod: Pod): boolean => pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed';
-export const isMirror = (pod: Pod): boolean => Boolean(pod.metadata.annotations?.['kubernetes.io/config.mirror']);
+const isMirror = (pod: Pod): boolean => Boolean(pod.metadata.annotations?.['kubernetes.io/config.mirror']);
 
 export function isWorkload(pod: Pod): boolean {
   return !isMirror(pod) && !pod.metadata.ownerReferences?.some(({ kind }) => kind === 'DaemonSet');

@@ -6,7 +6,7 @@ import { folderWith } from '../support/files.js';
 export const fromRoot = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 export const CHART = fromRoot('deploy/helm/slipway');
 
-export const IN_CLUSTER = { machines: { driver: 'talos', talosconfig: 'secrets/talosconfig' } };
+const IN_CLUSTER = { machines: { driver: 'talos', talosconfig: 'secrets/talosconfig' } };
 
 /** The flags for the least that the chart needs, with these on top. */
 export function valuesWith(cluster = {}, values = {}) {

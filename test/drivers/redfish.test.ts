@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { redfish } from '../../activities/machines/redfish.js';
-import { createPower, powerSettings } from '../../activities/power/index.js';
+import { createPower } from '../../activities/power/redfish/power.js';
+import { powerSettings } from '../../activities/power/redfish/settings.js';
 import { Outage } from '../../model/errors.js';
 import { startRedfish } from '../../sandbox/redfish/platform.js';
 import { command, contextFor, driverFor, pin, planning, signal, startAlone, until } from './alone.js';

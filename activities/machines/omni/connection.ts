@@ -13,7 +13,7 @@ export interface Options {
 }
 
 /** Omni, or the machine behind it, said no with this status. */
-export class Declined extends Refusal {
+class Declined extends Refusal {
   constructor(
     readonly code: status,
     message: string,

@@ -54,7 +54,7 @@ export function encode<Schema extends DescMessage>(schema: Schema, value: Messag
   return Buffer.from(toBinary(schema, create(schema, value)));
 }
 
-export function definitionOf<M extends DescMethod>(method: M) {
+function definitionOf<M extends DescMethod>(method: M) {
   return {
     path: pathOf(method),
     requestStream: false,

@@ -3,10 +3,10 @@ import { admissionId, operationId } from '../../model/protocol.js';
 import { until } from '../../sandbox/until.js';
 import { deployment } from '../../sandbox/workloads.js';
 import { CLUSTER, useScenarios } from '../support/scenario.js';
+import { HUNG } from '../support/troubles.js';
 
 const startScenario = useScenarios({ leaseSeconds: 4 });
 
-const HUNG = { faults: { hang: 'forever' } };
 const HELD = { annotations: { 'slipway/hold': 'firmware' } };
 const SHORT_RESET = { timeouts: { reset: '2s' } };
 

@@ -3,6 +3,7 @@ import { omni } from '../../activities/machines/omni/driver.js';
 import { KEYS, OMNI } from '../../activities/machines/protos/omni.js';
 import { Outage, Refusal } from '../../model/errors.js';
 import { startOmni, startOmniWith } from '../../sandbox/omni/platform.js';
+import { HUNG } from '../support/troubles.js';
 import { signal } from './alone.js';
 import { actionsOf, conforms, orOutage, pinned, startDriver, until } from './conformance.js';
 
@@ -28,7 +29,6 @@ async function start(specs, options = {}, kind = 'scale-down') {
 }
 
 const ONE_AT_A_TIME = { deleteStrategy: 1, deleteStrategyConfig: { rolling: { maxParallelism: 1 } } };
-const HUNG = { faults: { hang: 'forever' } };
 const CONTROL_PLANE = { controlPlane: true };
 
 test('200 machines go at once, 3 hung ones hold up no other, and looking at all of them takes five calls', async () => {

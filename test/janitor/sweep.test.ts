@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { sweep } from '../../activities/janitor/sweep.js';
+import { MINUTE } from '../../model/duration.js';
 
-const MINUTE = 60_000;
 const RULES = { stuckAfter: '5m', deleteLocalVolumes: true, grace: '0s', maxGrace: '12m' };
 const iso = (minute) => new Date(minute * MINUTE).toISOString();
 const meta = (name, more) => ({ name, uid: `uid-${name}`, creationTimestamp: iso(-60), ...more });

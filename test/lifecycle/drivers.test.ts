@@ -7,7 +7,8 @@ import { startWebhook } from '../../sandbox/webhook/platform.js';
 import { deployment } from '../../sandbox/workloads.js';
 import { isolateFromAws } from '../drivers/aws-env.js';
 import { useScenarios } from '../support/scenario.js';
-import { actionsOf, HUNG, marked, nodeNames, notesOf } from './support.js';
+import { HUNG } from '../support/troubles.js';
+import { actionsOf, marked, nodeNames, notesOf } from './support.js';
 
 isolateFromAws();
 const startScenario = useScenarios({ deathNoticedMs: 1500 });

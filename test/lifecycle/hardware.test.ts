@@ -3,8 +3,10 @@ import { startBmcs } from '../../sandbox/redfish/platform.js';
 import { startTalos } from '../../sandbox/talos/platform.js';
 import { until } from '../../sandbox/until.js';
 import { statefulSet } from '../../sandbox/workloads.js';
+import { nodeOf } from '../support/looks.js';
 import { useScenarios } from '../support/scenario.js';
-import { actionsOf, HUNG, nodeNames, nodeOf, notesOf } from './support.js';
+import { HUNG } from '../support/troubles.js';
+import { actionsOf, nodeNames, notesOf } from './support.js';
 
 const startScenario = useScenarios({ deathNoticedMs: 1500, platforms: [startTalos, startBmcs] });
 

@@ -3,7 +3,8 @@ import { OMNI } from '../../activities/machines/protos/omni.js';
 import { startOmni } from '../../sandbox/omni/platform.js';
 import { until } from '../../sandbox/until.js';
 import { useScenarios } from '../support/scenario.js';
-import { actionsOf, CONTROL_PLANE, HUNG, marked } from './support.js';
+import { HUNG } from '../support/troubles.js';
+import { actionsOf, CONTROL_PLANE, marked } from './support.js';
 
 const startScenario = useScenarios({ deathNoticedMs: 1500, platforms: [startOmni], apiFollowsControlPlane: true });
 

@@ -4,8 +4,10 @@ import { operationId } from '../../model/protocol.js';
 import { CONFIG_SECRET } from '../../sandbox/talos/platform.js';
 import { until } from '../../sandbox/until.js';
 import { daemonSet, deployment, statefulSet } from '../../sandbox/workloads.js';
+import { nodeOf } from '../support/looks.js';
 import { CLUSTER, useScenarios } from '../support/scenario.js';
-import { actionsOf, HUNG, marked, nodeNames, nodeOf, numbered, watchCordons } from './support.js';
+import { HUNG } from '../support/troubles.js';
+import { actionsOf, marked, nodeNames, numbered, watchCordons } from './support.js';
 
 const startScenario = useScenarios({ deathNoticedMs: 1500 });
 

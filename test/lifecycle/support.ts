@@ -4,15 +4,12 @@ import { holderOf } from '../../model/marks.js';
 import type { SimulatedMachine } from '../../sandbox/machine.js';
 import type { Sandbox } from '../../sandbox/sandbox.js';
 
-export const HUNG = { faults: { hang: 'forever' } } as const;
 export const CONTROL_PLANE = ['cp1', 'cp2', 'cp3'].map((name) => ({ name, controlPlane: true }));
 
 export const numbered = (count: number): string[] => Array.from({ length: count }, (_, index) => `w${index + 1}`);
 
 /** What was done to a machine, in order. */
 export const actionsOf = ({ log }: SimulatedMachine): string[] => log.map(({ action }) => action);
-
-export const nodeOf = ({ kube }: Sandbox, name: string) => kube.find<Node>(pathOf('nodes', { name }));
 
 export async function nodeNames({ kube }: Sandbox): Promise<string[]> {
   return (await kube.list<Node>(pathOf('nodes'))).items.map(({ metadata }) => metadata.name).sort();

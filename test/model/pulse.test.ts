@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
+import { HOUR } from '../../model/duration.js';
 import { beats, pulseOf } from '../../model/pulse.js';
 
 const NOW = Date.parse('2027-01-01T12:00:00Z');
-const HOUR = 3_600_000;
 const lease = (renewedAt) => ({
   metadata: { name: 'a', uid: 'a' },
   spec: { renewTime: new Date(renewedAt).toISOString(), leaseDurationSeconds: 40 },

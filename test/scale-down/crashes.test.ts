@@ -1,20 +1,18 @@
+import { setTimeout as outlast } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { pathOf } from '../../activities/kubernetes/paths.js';
 import { admissionId, operationId } from '../../model/protocol.js';
 import { until } from '../../sandbox/until.js';
 import { barePod, deployment } from '../../sandbox/workloads.js';
-import { marksOn, resetsOf } from '../support/looks.js';
+import { deletePod, marksOn, resetsOf } from '../support/looks.js';
 import { CLUSTER, useScenarios } from '../support/scenario.js';
+import { HUNG, PROTECTED } from '../support/troubles.js';
 
 const startScenario = useScenarios({ durable: true });
-const PROTECTED = { annotations: { 'karpenter.sh/do-not-disrupt': 'true' } };
-const hung = (name) => ({ name, faults: { hang: 'forever' as const } });
-const deletePod = (sandbox, name) => sandbox.kube.call('DELETE', pathOf('pods', { namespace: 'default', name }));
+const hung = (name) => ({ name, ...HUNG });
 const parkings = ({ machines }) =>
   machines
     .flatMap(({ timeline }) => timeline)
     .filter(({ phase }) => phase === 'failed-hardware' || phase === 'blocked');
-const outlast = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 test('kill -9 just after a cordon and just after a reset call loses nothing and resets nothing twice', async () => {
   const names = ['a', 'b', 'c', 'd'];

@@ -3,12 +3,11 @@ import { pathOf } from '../../activities/kubernetes/paths.js';
 import { CONFIG_SECRET, startTalosWith } from '../../sandbox/talos/platform.js';
 import { until } from '../../sandbox/until.js';
 import { barePod, deployment, disruptionBudget, statefulSet } from '../../sandbox/workloads.js';
-import { marksOn, nodeOf, patchNode, realCalls, resetsOf } from '../support/looks.js';
+import { deletePod, marksOn, nodeOf, patchNode, realCalls, resetsOf } from '../support/looks.js';
 import { useScenarios } from '../support/scenario.js';
+import { PROTECTED } from '../support/troubles.js';
 
 const startScenario = useScenarios();
-const PROTECTED = { annotations: { 'karpenter.sh/do-not-disrupt': 'true' } };
-const deletePod = (sandbox, name) => sandbox.kube.call('DELETE', pathOf('pods', { namespace: 'default', name }));
 
 test('machines are drained, wiped once and deleted, and their config is kept only in the encrypted record', async () => {
   const { sandbox, slipway, temporal } = await startScenario({ machines: ['a', 'b', 'stays'] });

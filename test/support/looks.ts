@@ -23,3 +23,6 @@ export const resetsOf = (sandbox: Sandbox, ...names: string[]) =>
 
 /** The calls that could have removed a pod. */
 export const realCalls = (sandbox: Sandbox, pod?: string) => sandbox.podCalls(pod).filter(({ dryRun }) => !dryRun);
+
+export const deletePod = (sandbox: Sandbox, name: string) =>
+  sandbox.kube.call('DELETE', pathOf('pods', { namespace: 'default', name }));

@@ -6,9 +6,7 @@ import { comesBack, type Kind } from '../model/vocabulary.js';
 import type { Cluster } from './cluster.js';
 import { KubeError } from './kubernetes/client.js';
 import { dropLedgers } from './kubernetes/keep-one.js';
-import { readNode, updateNode } from './kubernetes/nodes.js';
-import { pathOf } from './kubernetes/paths.js';
-import { slimNode } from './kubernetes/slim.js';
+import { listNodes, readNode, updateNode } from './kubernetes/nodes.js';
 import { verdictOn } from './looking.js';
 
 export interface Job {
@@ -47,13 +45,13 @@ export async function markAll(
 /** Undoes the operation's marks on Nodes that it no longer holds, for workflows that could not do so themselves. */
 export async function tidy(cluster: Cluster, job: Job, held: string[]): Promise<Node[]> {
   const keep = new Set(held);
-  const { items } = await cluster.kube.list<Node>(pathOf('nodes'), {}, slimNode);
+  const nodes = await listNodes(cluster);
   const undo = (node: Node) => unmarking(node, job.id, Boolean(marksOf(node)?.sealed));
   // A machine that has come back under another name is held under its old one.
-  const left = items.filter((node) => holderOf(node) === job.id && !keep.has(node.metadata.name));
+  const left = nodes.filter((node) => holderOf(node) === job.id && !keep.has(node.metadata.name));
   const strays = left.filter((node) => held.length === 0 || marksOf(node)?.drainedAt || !marksOf(node)?.sealed);
   await Promise.all(strays.map((node) => updateNode(cluster, node, undo)));
-  return items;
+  return nodes;
 }
 
 /** `whole`: no machine was spared. */

@@ -2,7 +2,7 @@ import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/c
 import { ApplicationFailure } from '@temporalio/common';
 import { SECOND } from '../model/duration.js';
 import { type Delivery, keyOfAnnouncement, payloadOf } from '../model/notifications.js';
-import { type Announcement, ATTRIBUTES } from '../model/protocol.js';
+import { type Announcement, clusterAttributes } from '../model/protocol.js';
 import { quote, type Receiver } from './machines/webhook/receiver.js';
 
 export interface Subscriber {
@@ -31,7 +31,7 @@ export class Notifier {
           taskQueue,
           args: [{ receiver: name, announcement } satisfies Delivery],
           staticSummary: `Tell ${name} of ${announcement.type}`,
-          typedSearchAttributes: [{ key: { name: ATTRIBUTES.cluster, type: 'KEYWORD' }, value: announcement.cluster }],
+          typedSearchAttributes: clusterAttributes(announcement.cluster),
         })
         .catch((error) => error instanceof WorkflowExecutionAlreadyStartedError || Promise.reject(error));
     const wanting = this.subscribers.filter(({ events }) => events.includes(announcement.type));

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND } from '../model/duration.js';
+import { Outage } from '../model/errors.js';
 
 /** How long a reply waits for its change to show in reads. The change is safe in Temporal either way. */
 export const SETTLING = 2 * SECOND;
@@ -12,4 +13,10 @@ export async function poll<T>(patience: number, look: () => Promise<T | undefine
     if (found || Date.now() + pause > deadline) return found;
     await sleep(pause);
   }
+}
+
+/** Gives up on `work` with an `Outage`. The work itself goes on. */
+export function within<T>(patience: number, work: Promise<T>, complaint: string): Promise<T> {
+  const tooLong = sleep(patience, undefined, { ref: false }).then(() => Promise.reject(new Outage(complaint)));
+  return Promise.race([work, tooLong]);
 }

@@ -1,10 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Cluster } from '../activities/cluster.js';
-import { pathOf } from '../activities/kubernetes/paths.js';
+import { readNode } from '../activities/kubernetes/nodes.js';
 import { signOfLife } from '../activities/life.js';
 import { SECOND } from '../model/duration.js';
 import { messageOf, Outage } from '../model/errors.js';
-import type { Node } from '../model/kubernetes.js';
 import type { Machine } from '../model/machine.js';
 import { pin } from '../model/node.js';
 import {
@@ -126,8 +125,8 @@ export async function forceRemove(
   return startOperation(services, cluster.name, { request, caller, forceRemove });
 }
 
-async function pinNow({ kube }: Cluster, name: string): Promise<Machine> {
-  const node = await kube.find<Node>(pathOf('nodes', { name }));
+async function pinNow(cluster: Cluster, name: string): Promise<Machine> {
+  const node = await readNode(cluster, name);
   if (!node) throw new Problem(409, `${name} has left the cluster, so there is nothing to remove.`);
   return pin(node);
 }

@@ -9,9 +9,9 @@ import {
   type AdmissionInput,
   type AdmitReply,
   type AdmitRequest,
-  ATTRIBUTES,
   admissionId,
   type Board,
+  clusterAttributes,
   type OperationStatus,
   operationId,
   WORKFLOWS,
@@ -71,7 +71,7 @@ function admission({ taskQueue }: Services, cluster: string) {
     taskQueue,
     args: [input],
     staticSummary: `Admits the operations of ${cluster}, and hands out their slots`,
-    typedSearchAttributes: [{ key: { name: ATTRIBUTES.cluster, type: 'KEYWORD' as const }, value: cluster }],
+    typedSearchAttributes: clusterAttributes(cluster),
   };
 }
 

@@ -7,6 +7,7 @@ export const ANNOTATIONS = {
   operation: 'slipway/operation',
   marks: 'slipway/marks',
   hold: 'slipway/hold',
+  grace: 'slipway/grace',
   bmc: 'slipway/bmc',
   suspended: 'slipway/suspended',
   returned: 'slipway/returned',
@@ -14,7 +15,7 @@ export const ANNOTATIONS = {
 } as const;
 
 const OUT_OF_BALANCERS = 'node.kubernetes.io/exclude-from-external-load-balancers';
-const KEEP_FROM_AUTOSCALER = 'cluster-autoscaler.kubernetes.io/scale-down-disabled';
+export const KEEP_FROM_AUTOSCALER = 'cluster-autoscaler.kubernetes.io/scale-down-disabled';
 const QUEUED: Taint = { key: 'slipway/queued', effect: 'PreferNoSchedule' };
 const OUT_OF_SERVICE: Taint = { key: 'node.kubernetes.io/out-of-service', value: 'nodeshutdown', effect: 'NoExecute' };
 

@@ -1,6 +1,6 @@
 import type { Labels, Node, Taint } from './kubernetes.js';
 import type { Machine } from './machine.js';
-import { ANNOTATIONS, marksOf } from './marks.js';
+import { ANNOTATIONS, KEEP_FROM_AUTOSCALER, marksOf } from './marks.js';
 
 const ZONE = 'topology.kubernetes.io/zone';
 const CONTROL_PLANE = ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master'];
@@ -63,7 +63,7 @@ export function holdOn({ metadata: { annotations = {} } }: Node): string | undef
 }
 
 export function isExemptFromScaleDown({ metadata }: Node): boolean {
-  return metadata.annotations?.['cluster-autoscaler.kubernetes.io/scale-down-disabled'] === 'true';
+  return metadata.annotations?.[KEEP_FROM_AUTOSCALER] === 'true';
 }
 
 /** The tool that owns the machine and would fight a change made behind its back. */

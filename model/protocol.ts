@@ -15,6 +15,11 @@ export const machineNameIn = (workflowId: string): string => workflowId.slice(wo
 /** Keyword search attributes. Machines carry all three, operations the first two, admission the first. */
 export const ATTRIBUTES = { cluster: 'SlipwayCluster', operation: 'SlipwayOperation', phase: 'SlipwayPhase' } as const;
 
+/** The search attributes of a workflow that belongs to a cluster, and to no operation. */
+export const clusterAttributes = (cluster: string) => [
+  { key: { name: ATTRIBUTES.cluster, type: 'KEYWORD' as const }, value: cluster },
+];
+
 /** The `SlipwayPhase` of a sweep that removed something, which sets it apart from the many that found nothing. */
 export const SWEPT = 'swept';
 

@@ -1,4 +1,5 @@
-import type { Requirement } from './matching.js';
+import type { Labels } from './kubernetes.js';
+import { meets, type Requirement } from './matching.js';
 
 const NAME = String.raw`[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?`;
 const DNS_LABEL = '[a-z0-9](?:[-a-z0-9]*[a-z0-9])?';
@@ -22,6 +23,12 @@ const OPERATORS: Record<string, string> = {
 export function parseSelector(text: string): Requirement[] | undefined {
   const requirements = text.split(/,(?![^(]*\))/).map((part) => parseRequirement(part.trim()));
   return requirements.every((requirement) => requirement !== undefined) ? requirements : undefined;
+}
+
+/** No selector selects everything, and one that is not understood selects nothing. */
+export function selectedBy(selector: string | undefined): (labels: Labels | undefined) => boolean {
+  const requirements = selector === undefined ? [] : parseSelector(selector);
+  return (labels = {}) => requirements?.every((requirement) => meets(labels, requirement)) ?? false;
 }
 
 function parseRequirement(text: string): Requirement | undefined {

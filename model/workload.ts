@@ -1,5 +1,6 @@
 import { DURATION, type Duration, toMs } from './duration.js';
 import { type KubeObject, nameOf, type Pod } from './kubernetes.js';
+import { ANNOTATIONS } from './marks.js';
 import { createdAt, isActive, isServing } from './pod.js';
 import type { Policy } from './policy.js';
 
@@ -65,7 +66,7 @@ export interface Grace {
 }
 
 const askedIn = (object: KubeObject | undefined): string | undefined =>
-  object?.metadata.annotations?.['slipway/grace']?.trim();
+  object?.metadata.annotations?.[ANNOTATIONS.grace]?.trim();
 
 /** Says so if the `slipway/grace` that applies is malformed. */
 export function graceComplaint(sources: (KubeObject | undefined)[], maxGrace: Duration): string | undefined {

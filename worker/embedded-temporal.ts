@@ -1,7 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Connection } from '@temporalio/client';
-import { msToTs } from '@temporalio/common/lib/time';
+import { msToTs } from '@temporalio/common';
 import { type Duration, SECOND, toMs } from '../model/duration.js';
 import { ConfigError } from '../model/errors.js';
 import { Child } from './programs/child.js';

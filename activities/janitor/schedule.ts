@@ -1,7 +1,7 @@
 import { type Client, ScheduleAlreadyRunning, ScheduleNotFoundError, ScheduleOverlapPolicy } from '@temporalio/client';
 import { toMs } from '../../model/duration.js';
 import { JANITOR_WORKFLOW, janitorId } from '../../model/janitor/report.js';
-import { ATTRIBUTES } from '../../model/protocol.js';
+import { clusterAttributes } from '../../model/protocol.js';
 import type { Cluster } from '../cluster.js';
 
 /** Makes Temporal's Schedules match the config. One that a person has paused stays paused. */
@@ -25,7 +25,7 @@ export async function scheduleJanitors({ schedule }: Client, taskQueue: string, 
         taskQueue,
         args: [{ cluster: name }],
         staticSummary: 'Clear what gone machines have left behind',
-        typedSearchAttributes: [{ key: { name: ATTRIBUTES.cluster, type: 'KEYWORD' as const }, value: name }],
+        typedSearchAttributes: clusterAttributes(name),
       },
     };
     await schedule.create({ scheduleId, ...wanted }).catch((error) => {

@@ -6,6 +6,7 @@ import { identityChange } from '../../model/node.js';
 import type { Cluster } from '../cluster.js';
 import { hasCode } from './client.js';
 import { pathOf } from './paths.js';
+import { slimNode } from './slim.js';
 
 const MOST_CONFLICTS = 8;
 
@@ -13,6 +14,10 @@ interface Target {
   cluster: Cluster;
   machine: Machine;
   signal?: AbortSignal;
+}
+
+export async function listNodes({ kube }: Cluster, signal?: AbortSignal): Promise<Node[]> {
+  return (await kube.list<Node>(pathOf('nodes'), { signal }, slimNode)).items;
 }
 
 export function readNode({ kube }: Cluster, name: string, signal?: AbortSignal): Promise<Node | undefined> {

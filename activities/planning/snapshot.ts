@@ -1,17 +1,18 @@
 import { lookup } from 'node:dns/promises';
-import type { Claim, DisruptionBudget, Lease, Node, Volume } from '../../model/kubernetes.js';
+import type { Claim, DisruptionBudget, Lease, Volume } from '../../model/kubernetes.js';
 import type { Snapshot } from '../../model/planning/situation.js';
 import type { Hold } from '../../model/protocol.js';
 import { beats, pulseOf } from '../../model/pulse.js';
 import type { Cluster } from '../cluster.js';
+import { listNodes } from '../kubernetes/nodes.js';
 import { pathOf } from '../kubernetes/paths.js';
-import { slimNode } from '../kubernetes/slim.js';
 
 /** Pods are by far the most, and come from the cache. What decides which machines go, and whether they may, is read live. */
-export async function takeSnapshot({ kube, cache }: Cluster, holds: Hold[], signal: AbortSignal): Promise<Snapshot> {
+export async function takeSnapshot(cluster: Cluster, holds: Hold[], signal: AbortSignal): Promise<Snapshot> {
+  const { kube, cache } = cluster;
   const host = kube.server.hostname.replace(/^\[|\]$/g, '');
   const [nodes, leases, volumes, claims, budgets, addresses] = await Promise.all([
-    kube.list<Node>(pathOf('nodes'), { signal }, slimNode),
+    listNodes(cluster, signal),
     kube
       .list<Lease>(pathOf('leases', { namespace: 'kube-node-lease' }), { signal })
       .then(({ items }) => ({ items, at: Date.now() })),
@@ -23,7 +24,7 @@ export async function takeSnapshot({ kube, cache }: Cluster, holds: Hold[], sign
   ]);
   return {
     ...cache.layout(),
-    nodes: nodes.items,
+    nodes,
     volumes: volumes.items,
     claims: claims.items,
     budgets: budgets.items,

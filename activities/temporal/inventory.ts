@@ -17,6 +17,7 @@ import {
   ATTRIBUTES,
   admissionId,
   type Board,
+  clusterAttributes,
   type MachineResult,
   type MachineStatus,
   machineId,
@@ -53,7 +54,7 @@ export class Inventory {
       args: [{ cluster }],
       signal,
       signalArgs: [message],
-      typedSearchAttributes: [{ key: { name: ATTRIBUTES.cluster, type: 'KEYWORD' }, value: cluster }],
+      typedSearchAttributes: clusterAttributes(cluster),
     });
   }
 

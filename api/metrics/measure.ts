@@ -1,12 +1,12 @@
 /** Every figure comes from Temporal or Kubernetes and none from this process, so all replicas agree. */
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from '../../activities/cluster.js';
 import { pathOf } from '../../activities/kubernetes/paths.js';
 import { MINUTE, SECOND } from '../../model/duration.js';
-import { messageOf, Outage } from '../../model/errors.js';
+import { messageOf } from '../../model/errors.js';
 import { isQuarantined } from '../../model/janitor/gone.js';
 import { ATTRIBUTES, type MachineStatus, type OperationStatus, WORKFLOWS } from '../../model/protocol.js';
 import { isFinal, PARKED_PHASES, PHASES, STATES, type State } from '../../model/vocabulary.js';
+import { within } from '../poll.js';
 import { statusOf } from '../reading/progress.js';
 import type { Services } from '../services.js';
 import { type Gauges, newGauges } from './gauges.js';
@@ -19,16 +19,14 @@ const POLLED_WITHIN = 2 * MINUTE;
 
 export async function measure(services: Services): Promise<string> {
   const gauges = newGauges();
-  const succeeds = (work: Promise<void>): Promise<boolean> => {
-    const tooLong = sleep(READING, undefined, { ref: false }).then(() => Promise.reject(new Outage('no answer')));
-    return Promise.race([work, tooLong]).then(
+  const succeeds = (work: Promise<void>): Promise<boolean> =>
+    within(READING, work, 'no answer').then(
       () => true,
       (error) => {
         services.log.warn({ error: messageOf(error) }, 'some metrics could not be read');
         return false;
       },
     );
-  };
   const temporalUp = succeeds(measureWorkers(services, gauges));
   const clusters = [...services.clusters.values()].map(async (cluster) => {
     const clusterUp = succeeds(measureNodes(cluster, gauges));

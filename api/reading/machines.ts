@@ -1,9 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from '../../activities/cluster.js';
 import { SECOND } from '../../model/duration.js';
 import { messageOf, Outage } from '../../model/errors.js';
 import type { Node } from '../../model/kubernetes.js';
-import { meets } from '../../model/matching.js';
 import { isReady, pin, systemUuidOf, zoneIn } from '../../model/node.js';
 import {
   ATTRIBUTES,
@@ -14,9 +12,10 @@ import {
   WORKFLOWS,
 } from '../../model/protocol.js';
 import type { MachineRecord } from '../../model/record.js';
-import { parseSelector } from '../../model/selector.js';
+import { selectedBy } from '../../model/selector.js';
 import type { MachineFilter, MachineList, MachineProgress, MachineView } from '../../model/views.js';
 import { isFinal } from '../../model/vocabulary.js';
+import { within } from '../poll.js';
 import type { Operations } from './operations.js';
 import { showProgress, statusOf } from './progress.js';
 import type { SharedReads } from './shared.js';
@@ -79,10 +78,10 @@ export class Machines {
     const views = (typeof known === 'string' ? [] : known).map((machine) => show(machine, take(machine.name)));
     for (const [name, left] of work) views.push(show({ name }, left));
 
-    const requirements = (selector && parseSelector(selector)) || [];
+    const selects = selectedBy(selector);
     const machines = views
       .filter((view) => (!phase || view.phase === phase) && (!state || view.state === state))
-      .filter(({ labels }) => requirements.every((requirement) => meets(labels, requirement)))
+      .filter(({ labels }) => selects(labels))
       .sort((a, b) => (a.name < b.name ? -1 : 1));
     return { machines, warning };
   }
@@ -119,12 +118,13 @@ export class Machines {
 
   /** Nodes first, then the records of machines that have none, the newest first. */
   #known({ name, cache, records }: Cluster): Promise<Known[]> {
-    const tooLong = async (): Promise<never> => {
-      await sleep(KUBERNETES_PATIENCE, undefined, { ref: false });
-      throw new Outage(`Kubernetes of ${name} has not answered in ${KUBERNETES_PATIENCE / SECOND}s`);
-    };
+    const complaint = `Kubernetes of ${name} has not answered in ${KUBERNETES_PATIENCE / SECOND}s`;
     return this.shared.read(`known ${name}`, async () => {
-      const [nodes, kept] = await Promise.race([Promise.all([cache.nodes.ready(), records.list()]), tooLong()]);
+      const [nodes, kept] = await within(
+        KUBERNETES_PATIENCE,
+        Promise.all([cache.nodes.ready(), records.list()]),
+        complaint,
+      );
       const byUuid = new Map(kept.map((record) => [record.machine.systemUuid, record]));
       const gone = kept.filter(({ machine }) => nodes.by('uuid', machine.systemUuid).length === 0);
       return [

@@ -1,8 +1,7 @@
 import pLimit from 'p-limit';
 import type { Cluster } from '../../activities/cluster.js';
-import { pathOf } from '../../activities/kubernetes/paths.js';
+import { listNodes } from '../../activities/kubernetes/nodes.js';
 import { PERMISSIONS, type Permission } from '../../activities/kubernetes/permissions.js';
-import { slimNode } from '../../activities/kubernetes/slim.js';
 import type { Power } from '../../activities/power/power.js';
 import { MINUTE, SECOND } from '../../model/duration.js';
 import { messageOf } from '../../model/errors.js';
@@ -29,7 +28,7 @@ export async function examineCluster(cluster: Cluster): Promise<Check[]> {
   );
   if (reach[0]?.verdict !== 'ok') return reach;
 
-  const listing = kube.list<Node>(pathOf('nodes'), {}, slimNode).then(({ items }) => items);
+  const listing = listNodes(cluster);
   const checks = await Promise.all([
     check(`${name}: permissions`, () => permissions(cluster)),
     check(`${name}: machines`, async () => machines(cluster, await listing)),

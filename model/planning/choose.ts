@@ -1,13 +1,12 @@
 import { counted, listSome } from '../finding.js';
-import type { Labels, Node } from '../kubernetes.js';
+import type { Node } from '../kubernetes.js';
 import { groupBy } from '../maps.js';
-import { meets } from '../matching.js';
 import { holdOn, isClosedByOthers, isControlPlane, isExemptFromScaleDown, managerOf, zoneOf } from '../node.js';
 import { NoSuchMachine } from '../plan.js';
 import { protectionOf } from '../pod.js';
 import { lastingObjection } from '../refusals.js';
 import { MOST_MACHINES, type OperationRequest } from '../request.js';
-import { parseSelector } from '../selector.js';
+import { selectedBy } from '../selector.js';
 import { identityTrouble, isServer } from './inspect.js';
 import { coresOf, type RoomCheck } from './room-check.js';
 import type { Situation } from './situation.js';
@@ -35,11 +34,6 @@ const SMALL = 'It is among the smallest, and the pods need the larger machines';
 
 type Tiers = Record<keyof typeof TIERS, Choice[]>;
 
-export function selectedBy({ selector }: OperationRequest): (labels: Labels | undefined) => boolean {
-  const requirements = selector === undefined ? [] : parseSelector(selector);
-  return (labels = {}) => requirements?.every((requirement) => meets(labels, requirement)) ?? false;
-}
-
 export function namedIn<T>(names: string[], known: Map<string, T>, what: string): Choice<T>[] {
   const missing = names.filter((name) => !known.has(name));
   if (missing.length > 0) throw new NoSuchMachine(`There is no ${what} named ${listSome(missing, 10)}`);
@@ -57,7 +51,7 @@ export function choose(situation: Situation, request: OperationRequest, room: Ro
   if (request.kind === 'delete-cluster') return all(nodes, 'The cluster is being deleted');
   if (request.machines) return { choices: namedIn(request.machines, situation.nodes, 'Node') };
 
-  const selects = selectedBy(request);
+  const selects = selectedBy(request.selector);
   const pool = nodes.filter((node) => !isControlPlane(node) && selects(node.metadata.labels));
   const where =
     request.selector === undefined ? 'The cluster has' : `The selector ${JSON.stringify(request.selector)} matches`;

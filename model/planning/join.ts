@@ -4,7 +4,8 @@ import { isControlPlane, zoneIn, zoneOf } from '../node.js';
 import { NoSuchMachine } from '../plan.js';
 import type { MachineRecord } from '../record.js';
 import type { OperationRequest } from '../request.js';
-import { type Choice, namedIn, selectedBy, withinLimit } from './choose.js';
+import { selectedBy } from '../selector.js';
+import { type Choice, namedIn, withinLimit } from './choose.js';
 import { type Draft, estimate } from './draft.js';
 import { Report } from './report.js';
 import type { Situation } from './situation.js';
@@ -62,7 +63,7 @@ function chooseRecords(
   const released = new Map(oldestFirst.map((record) => [record.machine.name, record]));
   if (request.machines) return namedIn(request.machines, released, 'released machine');
 
-  const selects = selectedBy(request);
+  const selects = selectedBy(request.selector);
   const pool = [...released.values()]
     .filter(({ machine, labels }) => !machine.controlPlane && selects(labels))
     .reverse();

@@ -4,10 +4,9 @@ import { inForceUntil } from '../../model/admission/survey.js';
 import { amountOf } from '../../model/amount.js';
 import { clusterRules } from '../../model/cluster-rules.js';
 import { HOUR, MINUTE } from '../../model/duration.js';
-import { selectedBy } from '../../model/planning/choose.js';
 import { override, resolvePolicy } from '../../model/policy-layers.js';
 import { operationRequest, retryBody } from '../../model/request.js';
-import { parseSelector } from '../../model/selector.js';
+import { parseSelector, selectedBy } from '../../model/selector.js';
 
 describe('windows', () => {
   const berlin = { schedule: '0 9 * * mon-fri', duration: '8h', timeZone: 'Europe/Berlin' };
@@ -135,7 +134,7 @@ describe('selectors', () => {
     ['example.com/rack>6,example.com/rack<8', 'gpu'],
     ['constructor', ''],
   ])('%j selects %j', (selector, names) => {
-    const selected = Object.keys(nodes).filter((name) => selectedBy({ selector })(nodes[name]));
+    const selected = Object.keys(nodes).filter((name) => selectedBy(selector)(nodes[name]));
     expect(selected.join(' ')).toBe(names);
   });
 

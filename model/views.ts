@@ -92,7 +92,12 @@ export const machineView = z.object({
   systemUuid: z.string().optional(),
   address: z.string().optional(),
   record: z
-    .object({ state: z.enum(MACHINE_STATES), at: time, operation: z.string(), fenced: z.boolean().optional() })
+    .object({
+      state: z.enum(MACHINE_STATES).exclude(['member']),
+      at: time,
+      operation: z.string(),
+      fenced: z.boolean().optional(),
+    })
     .optional()
     .describe('What Slipway keeps of it beyond its workflow.'),
   operation: z.string().optional().describe('The operation that `phase` is about.'),

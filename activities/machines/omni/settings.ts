@@ -12,7 +12,7 @@ export const settings = z.strictObject({
     .min(1)
     .optional()
     .describe(
-      "A file with the key of a service account that is an Operator. Default: the environment's OMNI_SERVICE_ACCOUNT_KEY.",
+      "A file with the key of a service account that is an Operator. Default: the environment's SIDERO_SERVICE_ACCOUNT_KEY or OMNI_SERVICE_ACCOUNT_KEY.",
     ),
   cluster: z.string().min(1).optional().describe("The cluster's name in Omni. Default: its name in this file."),
   caFile: z

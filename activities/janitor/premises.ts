@@ -8,8 +8,8 @@ import type { Attachment, Claim, KubeObject, Namespace, Node, Pod, Volume } from
 import type { Machine } from '../../model/machine.js';
 import { machineId } from '../../model/protocol.js';
 import { memberOf } from '../../model/quorum.js';
+import { batched } from '../batched.js';
 import type { Cluster } from '../cluster.js';
-import { batched } from '../kubernetes/live.js';
 import { pathOf, type Resource } from '../kubernetes/paths.js';
 import { slimNode, slimPod } from '../kubernetes/slim.js';
 import { answers as showsLife } from '../life.js';

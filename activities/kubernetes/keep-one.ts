@@ -9,11 +9,11 @@ import { MINUTE } from '../../model/duration.js';
 import { type ConfigMap, nameOf, type Pod } from '../../model/kubernetes.js';
 import { HOME_NAMESPACE } from '../../model/marks.js';
 import { controllerOf, isServing } from '../../model/pod.js';
+import { batched } from '../batched.js';
 import type { Cluster } from '../cluster.js';
 import type { Visit } from '../visit.js';
 import { hasCode, ignoring } from './client.js';
 import { createAtHome } from './home.js';
-import { batched } from './live.js';
 import { pathOf } from './paths.js';
 
 const LABEL = 'slipway/evicting';

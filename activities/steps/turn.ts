@@ -9,8 +9,8 @@ import { type Homeless, type Layout, Room } from '../../model/placement/room.js'
 import { pinnedPods, whenBack } from '../../model/planning/pinned.js';
 import { claimsOf, isFooting, needsPlace } from '../../model/pod.js';
 import { comesBack } from '../../model/vocabulary.js';
+import { batched } from '../batched.js';
 import type { Cluster } from '../cluster.js';
-import { batched } from '../kubernetes/live.js';
 import { presenceOf } from '../life.js';
 import type { Visit } from '../visit.js';
 import { quorumObstacle } from './etcd.js';

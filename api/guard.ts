@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import rateLimit from '@fastify/rate-limit';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
-import { isLoopback } from '../model/config.js';
+import { isLoopback } from '../model/address.js';
 import { MINUTE } from '../model/duration.js';
 import type { Identity, Role } from '../model/views.js';
 import { Problem } from './problem.js';

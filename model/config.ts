@@ -1,27 +1,10 @@
-import { BlockList, isIP } from 'node:net';
 import { z } from 'zod';
+import { isLoopback, splitAddress } from './address.js';
 import { clusterRules } from './cluster-rules.js';
 import { toMs } from './duration.js';
 import { notificationSettings } from './notifications.js';
 import { duration, wholeNumber } from './schemas.js';
 import { ROLES } from './views.js';
-
-const LOOPBACK = new BlockList();
-LOOPBACK.addSubnet('127.0.0.0', 8);
-LOOPBACK.addAddress('::1', 'ipv6');
-
-/** Takes a host as a URL gives it, so an IPv6 address may be in brackets. */
-export function isLoopback(hostname: string): boolean {
-  const host = hostname.replace(/^\[(.*)\]$/, '$1');
-  return host === 'localhost' || (isIP(host) > 0 && LOOPBACK.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
-}
-
-const ADDRESS = /^(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):(\d{1,5})$/;
-
-export function splitAddress(text: string): { host: string; port: number } {
-  const [, bracketed, plain, port] = ADDRESS.exec(text) ?? [];
-  return { host: bracketed || plain || '0.0.0.0', port: Number(port) };
-}
 
 function address(example: string) {
   const error = `must be a host and a port such as ${example}`;

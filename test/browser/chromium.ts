@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { type Browser, type BrowserContextOptions, chromium, type Locator, type Page } from 'playwright-core';
 import { afterAll, beforeEach, expect, onTestFinished } from 'vitest';
-import { isLoopback } from '../../model/config.js';
+import { isLoopback } from '../../model/address.js';
 import { needProgram } from '../drivers/programs.js';
 
 const PATIENCE = 90_000;

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { splitAddress } from '../../model/config.js';
+import { splitAddress } from '../../model/address.js';
 import { Config } from '../../worker/config.js';
 import { needProgram } from '../drivers/programs.js';
 import { fromRoot } from './files.js';

@@ -1,6 +1,7 @@
 import { BlockList, isIP } from 'node:net';
 import { parseAllDocuments } from 'yaml';
 import { z } from 'zod';
+import { familyOf } from '../../../model/address.js';
 
 const addressed = z.object({
   addresses: z.array(z.string()).nullish(),
@@ -49,5 +50,3 @@ export function addressDependsOn(config: string, address: string): 'static' | 'v
     links.some(({ kind, name }) => VIRTUAL_LINKS.has(kind) && leased.has(name));
   return virtual ? 'virtual-link' : undefined;
 }
-
-const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 6 ? 'ipv6' : 'ipv4');

@@ -1,7 +1,7 @@
 import { BlockList, isIP } from 'node:net';
+import { familyOf } from '../../../model/address.js';
 
 const HOST_NAME = /^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/i;
-const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 6 ? 'ipv6' : 'ipv4');
 
 export function isHostOrCidr(entry: string): boolean {
   const [address = '', bits, ...rest] = entry.split('/');

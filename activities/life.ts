@@ -1,12 +1,12 @@
 import { LRUCache } from 'lru-cache';
 import type { Lease, Node } from '../model/kubernetes.js';
 import { blocked, type Verdict, waiting } from '../model/look.js';
-import type { Machine, Sight } from '../model/machine.js';
-import { isReady } from '../model/node.js';
+import { isPlaceholderUuid, type Machine, type Sight } from '../model/machine.js';
+import { isReady, pin, systemUuidOf } from '../model/node.js';
 import { beats, type Pulse, pulseOf } from '../model/pulse.js';
 import type { Kind } from '../model/vocabulary.js';
 import type { Cluster } from './cluster.js';
-import { ownNode, pinnedNode } from './kubernetes/nodes.js';
+import { pinnedNode, readNode } from './kubernetes/nodes.js';
 import { pathOf } from './kubernetes/paths.js';
 import { callOf, type Visit } from './visit.js';
 
@@ -38,7 +38,17 @@ export async function hasCurrentLease(
 export const hasStopped = ({ state }: Sight): boolean => state === 'released' || state === 'off';
 
 export function answers({ driver }: Cluster, { state }: Sight): boolean {
-  return (state === 'running' || state === 'busy') && !driver.seesOnlyPower;
+  return (state === 'running' || (state === 'busy' && !driver.busyIsHearsay)) && !driver.seesOnlyPower;
+}
+
+/** Its kubelet may have registered again since it was pinned, under its old name or a new one. */
+async function nodesOf(cluster: Cluster, machine: Machine, signal: AbortSignal): Promise<Node[]> {
+  const named = await readNode(cluster, machine.name, signal);
+  const renamed = isPlaceholderUuid(machine.systemUuid)
+    ? []
+    : (await cluster.cache.nodes.ready()).by('uuid', machine.systemUuid);
+  const own = named && systemUuidOf(named) === machine.systemUuid ? [named] : [];
+  return [...own, ...renamed.filter(({ metadata }) => metadata.name !== machine.name)];
 }
 
 /** What shows that the machine still runs, if anything does. Throws where that cannot be known. */
@@ -48,9 +58,10 @@ export async function signOfLife(
   signal: AbortSignal,
   kind?: Kind,
 ): Promise<string | undefined> {
-  const inCluster = kind !== 'delete-cluster' && (await ownNode({ cluster, machine, signal }));
-  if (inCluster && (await hasCurrentLease(cluster, machine, signal, true)))
-    return `the Node Lease of ${machine.name} is current`;
+  for (const node of kind === 'delete-cluster' ? [] : await nodesOf(cluster, machine, signal)) {
+    if (await hasCurrentLease(cluster, pin(node), signal, true))
+      return `the Node Lease of ${node.metadata.name} is current`;
+  }
   const sight = await cluster.driver.observe(machine, { signal, kind });
   return answers(cluster, sight) ? `${machine.name} answers on its ${cluster.driverName} API` : undefined;
 }

@@ -12,6 +12,8 @@ export interface LocalData {
   what: string;
   /** `namespace/name`. */
   claim?: string;
+  /** The pod through which alone it was found, since nothing else ties it to this machine. */
+  pod?: Pod;
 }
 
 export interface Storage {
@@ -47,7 +49,8 @@ export function localDataFinder(storage: Storage): (node: Node, pods: readonly P
   const keptBy = (pod: Pod): LocalData[] => {
     const volumes = claimsOf(pod).flatMap((claim) => onAnyHost.get(claim) ?? []);
     const path = pod.spec?.volumes?.find(({ hostPath }) => STORAGE_PATHS.test(hostPath?.path ?? ''))?.hostPath?.path;
-    return [...volumes.map(describe), ...(path ? [{ what: `${path}, which ${nameOf(pod)} keeps` }] : [])];
+    const found = [...volumes.map(describe), ...(path ? [{ what: `${path}, which ${nameOf(pod)} keeps` }] : [])];
+    return found.map((data) => ({ ...data, pod }));
   };
   return (node, pods) => [...confinedTo(node), ...pods.filter((pod) => !isFinished(pod)).flatMap(keptBy)];
 }

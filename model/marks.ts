@@ -35,6 +35,8 @@ export interface Marks {
   leaving?: boolean;
   drainedAt?: number;
   displaced?: Displaced[];
+  /** Its local data's grace, as it was while its pods were there to show what they keep. */
+  graced?: { until: number; text: string };
   /** It is past the point of no return. */
   sealed?: boolean;
 }
@@ -42,7 +44,13 @@ export interface Marks {
 export type Wanted = Omit<Marks, 'autoscalerWas'>;
 
 /** What an earlier operation noted says nothing about this one. Its marks are still Slipway's to undo. */
-const NO_FACTS: Marks = { leaving: undefined, drainedAt: undefined, displaced: undefined, sealed: undefined };
+const NO_FACTS: Marks = {
+  leaving: undefined,
+  drainedAt: undefined,
+  displaced: undefined,
+  graced: undefined,
+  sealed: undefined,
+};
 
 export interface NodePatch {
   metadata: {

@@ -5,7 +5,8 @@ const majority = (voters: number): number => Math.floor(voters / 2) + 1;
 export const votersOf = (members: readonly EtcdMember[]): EtcdMember[] => members.filter(({ learner }) => !learner);
 
 const isAt = ({ addresses }: EtcdMember, { address = '' }: Machine): boolean => addresses.includes(address);
-const isNamed = ({ name }: EtcdMember, machine: Machine): boolean => [name, name.split('.')[0]].includes(machine.name);
+const isNamed = ({ name }: EtcdMember, machine: Machine): boolean =>
+  [name, name.split('.')[0]].includes(machine.name) || name === machine.name.split('.')[0];
 
 /** The address decides where it matches, since a name can be left over from a machine that is gone. */
 export function memberOf(machine: Machine, members: readonly EtcdMember[]): EtcdMember | undefined {
@@ -24,6 +25,14 @@ export function ownMember(
     machine,
     members.filter((member) => !isPeers(member)),
   );
+}
+
+/** A machine with no member has left etcd only if every live member is some other machine's. */
+export function unclaimed(members: readonly EtcdMember[], peers: readonly Machine[]): string | undefined {
+  const claimed = new Set(peers.map((peer) => memberOf(peer, members)));
+  const names = members.filter((member) => member.healthy && !claimed.has(member)).map(({ name }) => name);
+  if (names.length === 0) return undefined;
+  return `no Node has the name or address of the etcd member ${listSome(names)}, which may be this machine's`;
 }
 
 /** Why etcd is short of its number, if it is: a member is still catching up, or a control-plane machine has none. */

@@ -37,6 +37,8 @@ export interface MachineDriver {
   readonly effect: 'wipes' | 'terminates' | 'powers-off';
   /** Its `running` says only that the power is on, as it is on a hung machine too. That is no sign of life. */
   readonly seesOnlyPower?: boolean;
+  /** Its `busy` is a manager's word, which stays the same for a machine that has died meanwhile. */
+  readonly busyIsHearsay?: boolean;
 
   /**
    * Everything that can be seen coming, without changing anything: credentials, roles, limits, reach. A dead machine is

@@ -21,7 +21,7 @@ import { resolvePolicy } from '../../model/policy-layers.js';
 import type { Hold, Member } from '../../model/protocol.js';
 import { memberOf } from '../../model/quorum.js';
 import type { OperationRequest } from '../../model/request.js';
-import { drains, type Kind } from '../../model/vocabulary.js';
+import { drains, type Kind, mayGoUnproven } from '../../model/vocabulary.js';
 import type { Cluster } from '../cluster.js';
 import { nameOfController, pathOfController } from '../kubernetes/suspension.js';
 import type { MachineDriver } from '../machines/driver.js';
@@ -82,7 +82,7 @@ export async function planForceRemoval(
       draft.report.add(true, 'busy', 'Another operation holds it', `${name} (${hold.kind} ${hold.operation})`, name);
   }
   if (isSupported(cluster, 'scale-down', draft))
-    await reportingRefusal(draft, () => askEtcd(cluster, situation, draft, signal));
+    await reportingRefusal(draft, () => askEtcd(cluster, situation, draft, signal, 'stops'));
   return finish(situation, draft);
 }
 
@@ -157,8 +157,7 @@ async function askDriver(
     kind,
     chosenBySlipway: isChosenBySlipway(request),
   });
-  // A machine that has to come back cannot do without being reached, whatever the policy allows.
-  const waivable = policy.allowUnproven && (kind === 'scale-down' || kind === 'delete-cluster');
+  const waivable = policy.allowUnproven && mayGoUnproven(kind);
   const isWaived = ({ code }: Finding): boolean => waivable && code === 'no-proof';
   for (const finding of blockers) draft.report.include(!isWaived(finding), finding);
   const unproven = new Set(blockers.filter(isWaived).flatMap(({ machines = [] }) => machines));
@@ -166,7 +165,13 @@ async function askDriver(
   for (const finding of warnings) draft.report.include(false, finding);
 }
 
-async function askEtcd({ driver }: Cluster, situation: Situation, draft: Draft, signal: AbortSignal): Promise<void> {
+async function askEtcd(
+  { driver }: Cluster,
+  situation: Situation,
+  draft: Draft,
+  signal: AbortSignal,
+  fate?: 'stops',
+): Promise<void> {
   if (!driver.etcd || !draft.members.some(({ controlPlane }) => controlPlane)) return;
   const peers = situation.snapshot.nodes.filter(isControlPlane);
   const members = await driver.etcd.members(peers.map(pin), { signal }).catch((error) => {
@@ -187,5 +192,6 @@ async function askEtcd({ driver }: Cluster, situation: Situation, draft: Draft, 
     draft.members,
     members.filter((member) => !leaving.includes(member)),
     draft.report,
+    fate,
   );
 }

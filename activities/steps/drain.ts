@@ -17,6 +17,7 @@ import { evict } from '../kubernetes/eviction.js';
 import { pinnedNode, updateNode } from '../kubernetes/nodes.js';
 import { presenceOf } from '../life.js';
 import type { Visit } from '../visit.js';
+import { hostPathGrace } from './grace.js';
 import { graceFor, localDataOn, namesOf, podsToMove, refuseDataLoss, stillAttached } from './shared.js';
 
 /** A webhook that hangs on one machine's pods must not take all of the calls that the machines share. */
@@ -109,6 +110,7 @@ async function close(visit: Visit, seen: Node, pods: Pod[], data: () => LocalDat
         leaving: !comesBack(operation.kind),
         sealed: false,
         drainedAt: marks.drainedAt ?? Date.now(),
+        graced: first ? hostPathGrace(visit, data) : marks.graced,
         displaced: withPods(visit, marks.displaced ?? [], pods, data),
       });
     },

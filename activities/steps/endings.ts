@@ -6,6 +6,7 @@ import type { PolicyOverrides } from '../../model/policy.js';
 import type { Member } from '../../model/protocol.js';
 import { describeOperation, outcomeOf, rebootsInPlace } from '../../model/reasons.js';
 import { retryBody } from '../../model/request.js';
+import { mayGoUnproven } from '../../model/vocabulary.js';
 import { postEvent } from '../kubernetes/events.js';
 import { deleteNode, ownNode, updateNode } from '../kubernetes/nodes.js';
 import { verdictOn } from '../looking.js';
@@ -76,7 +77,11 @@ export async function repin(visit: Visit, payload: unknown): Promise<Repinned> {
   // Past the point of no return the Node is stale, and a new one has to be adopted, not merely pinned.
   if (node && facts.sealedAt === undefined) machine = { ...machine, ...pin(node) };
   else if (node) machine = { ...machine, bmc: pin(node).bmc };
-  machine = { ...machine, address: address ?? machine.address, unproven: policy?.allowUnproven ?? machine.unproven };
+  machine = {
+    ...machine,
+    address: address ?? machine.address,
+    unproven: mayGoUnproven(operation.kind) && (policy?.allowUnproven ?? machine.unproven),
+  };
   if (facts.sealedAt === undefined) return { machine, policy, untouched: true };
 
   const sight = await cluster.driver.observe(machine, callOf(visit)).catch(() => undefined);

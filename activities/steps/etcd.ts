@@ -3,7 +3,7 @@ import { listSome } from '../../model/finding.js';
 import { blocked, DONE, type Verdict, type Waiting, waiting } from '../../model/look.js';
 import type { EtcdMember, Machine } from '../../model/machine.js';
 import { isControlPlane, pin } from '../../model/node.js';
-import { memberOf, ownMember, quorumRisk, shortfall, votersOf } from '../../model/quorum.js';
+import { memberOf, ownMember, quorumRisk, shortfall, unclaimed, votersOf } from '../../model/quorum.js';
 import { comesBack } from '../../model/vocabulary.js';
 import { wrongMachine } from '../life.js';
 import type { Etcd } from '../machines/driver.js';
@@ -32,9 +32,10 @@ export async function readEtcd(visit: Visit): Promise<EtcdView> {
   return { etcd, members, own, peers };
 }
 
-function riskIn({ members, own }: EtcdView, { operation, force }: Visit): Waiting | undefined {
-  const fate = operation.kind === 'reboot' && !force ? 'stops' : 'removed';
-  const risk = own && quorumRisk(members, own, fate);
+function riskIn({ members, own, peers }: EtcdView, { operation, force, facts }: Visit): Waiting | undefined {
+  // A fence cuts the power before the member is removed.
+  const fate = operation.kind === 'reboot' || force ? 'stops' : 'removed';
+  const risk = own ? quorumRisk(members, own, fate) : !facts.memberId && unclaimed(members, peers);
   return risk ? waiting(`quorum: ${risk}`, { urgent: true }) : undefined;
 }
 

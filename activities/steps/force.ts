@@ -39,14 +39,13 @@ async function tryFence(visit: Visit): Promise<Fence> {
     if (!power && !driver.powerOff)
       return { is: 'unknown', why: 'there is no way to fence it, since the cluster has no `power` block' };
     // Once it is known to be on, only seeing it off will do.
-    if (power) facts.seenOn = true;
+    facts.seenOn = true;
     if (!due || state === 'changing') return { is: 'on', why: facts.fenceAnswer ?? 'it was asked to power off' };
 
     facts.fenceAskedAt = Date.now();
     const answer = power
       ? await power.set(machine, 'off', signal)
       : await driver.powerOff?.(machine, commandOf(visit, 'power-off'));
-    facts.seenOn = true;
     facts.fenceAnswer = answer?.rejected && `its BMC rejects the power-off: ${answer.rejected}`;
     return { is: 'on', why: facts.fenceAnswer ?? 'it was asked to power off' };
   } catch (error) {

@@ -1,4 +1,5 @@
 import type { Node } from '../../model/kubernetes.js';
+import type { LocalData } from '../../model/local-data.js';
 import { type Verdict, waiting } from '../../model/look.js';
 import { marksOf } from '../../model/marks.js';
 import { claimsOf } from '../../model/pod.js';
@@ -17,12 +18,12 @@ export interface GracedData {
  */
 export function gracedData(visit: Visit, node: Node, since: number): GracedData | undefined {
   const { pods } = visit.cluster.cache;
-  const graced = localDataOn(visit, node, pods.by('node', node.metadata.name)).map(({ what, claim = '' }) => {
+  const graced = localDataOn(visit, node, pods.by('node', node.metadata.name)).map(({ what, claim = '', pod }) => {
+    if (pod) return gracedUntil(what, since + graceFor(visit, pod.metadata.namespace ?? '', pod).ms);
     const [namespace = ''] = claim.split('/');
     const users = pods.all().filter((pod) => pod.metadata.namespace === namespace && claimsOf(pod).includes(claim));
     const graces = (users.length > 0 ? users : [undefined]).map((pod) => graceFor(visit, namespace, pod).ms);
-    const until = since + Math.max(...graces);
-    return { until, text: `${what}, whose grace lasts until ${new Date(until).toISOString()}` };
+    return gracedUntil(what, since + Math.max(...graces));
   });
   return graced.sort((a, b) => b.until - a.until).find(({ until }) => until > Date.now());
 }
@@ -31,7 +32,23 @@ export function gracedData(visit: Visit, node: Node, since: number): GracedData 
 export function awaitGrace(visit: Visit, node: Node): Verdict | undefined {
   const { kind, policy } = visit.operation;
   const drainedAt = marksOf(node)?.drainedAt;
-  const graced = policy.allowDataLoss && kind !== 'reboot' && drainedAt && gracedData(visit, node, drainedAt);
-  if (!graced) return undefined;
+  if (!policy.allowDataLoss || kind === 'reboot' || !drainedAt) return undefined;
+  const graced = gracedData(visit, node, drainedAt) ?? marksOf(node)?.graced;
+  if (!graced || graced.until <= Date.now()) return undefined;
   return waiting(`It holds ${graced.text}`, { urgent: true, slow: true, graceUntil: graced.until });
+}
+
+/** Data on a host path is found only through the pods that keep it, so its grace is noted before they are evicted. */
+export function hostPathGrace(visit: Visit, data: () => LocalData[]): GracedData | undefined {
+  const { kind, policy } = visit.operation;
+  if (!policy.allowDataLoss || kind === 'reboot') return undefined;
+  const graces = data().flatMap(({ what, pod }) =>
+    pod ? [{ what, ms: graceFor(visit, pod.metadata.namespace ?? '', pod).ms }] : [],
+  );
+  const [longest] = graces.filter(({ ms }) => ms > 0).sort((a, b) => b.ms - a.ms);
+  return longest && gracedUntil(longest.what, Date.now() + longest.ms);
+}
+
+function gracedUntil(what: string, until: number): GracedData {
+  return { until, text: `${what}, whose grace lasts until ${new Date(until).toISOString()}` };
 }

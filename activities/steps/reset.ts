@@ -82,6 +82,8 @@ async function ask(visit: Visit): Promise<Verdict> {
   await send(visit, () => cluster.driver[verb]?.(machine, commandOf(visit, verb)));
   facts.askedAt = Date.now();
   facts.accepted = true;
+  // That is all that will ever be known of it, and a note takes it to the workflow at once.
+  if (machine.unproven) visit.notes.push('It accepted the reset');
   return waiting(awaitingProof(operation), { asExpected: true });
 }
 
@@ -127,7 +129,8 @@ export async function takeBack(visit: Visit): Promise<boolean> {
 async function silent(visit: Visit, sight: Sight): Promise<Verdict> {
   const { cluster, machine, operation, facts, signal } = visit;
   facts.wentSilent = true;
-  if (machine.unproven && facts.accepted) {
+  // Pods that it could not stop may be freed only on proof.
+  if (machine.unproven && facts.accepted && !facts.undrained) {
     if (operation.kind === 'delete-cluster' || !(await hasCurrentLease(cluster, machine, signal))) return DONE;
   }
   const detail = 'detail' in sight ? sight.detail : 'its power is off';

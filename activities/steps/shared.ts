@@ -6,7 +6,16 @@ import { type LocalData, localDataFinder } from '../../model/local-data.js';
 import { blocked, type Verdict } from '../../model/look.js';
 import { marksOf } from '../../model/marks.js';
 import { tolerates } from '../../model/matching.js';
-import { budgetsOver, claimsOf, controllerOf, createdAt, mustLeave, protectionOf } from '../../model/pod.js';
+import {
+  budgetsOver,
+  claimsOf,
+  controllerOf,
+  createdAt,
+  isActive,
+  isServing,
+  mustLeave,
+  protectionOf,
+} from '../../model/pod.js';
 import { type Grace, graceOf } from '../../model/workload.js';
 import type { Cluster } from '../cluster.js';
 import type { Visit } from '../visit.js';
@@ -15,14 +24,25 @@ const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }
 
 /**
  * The pods that must be gone before the reset. A replacement that ignores the cordon and lands here again would be
- * evicted for ever, so it is left to go down with the machine, unless a budget, a volume or its owner protects it.
+ * evicted for ever, so it is left to go down with the machine, unless a budget, a volume or its owner protects it,
+ * or it has several replicas and no other is Ready on a machine that stays.
  */
 export function podsToMove({ cache }: Cluster, node: Node | undefined, pods: readonly Pod[]): Pod[] {
   const { drainedAt = Number.POSITIVE_INFINITY, displaced = [] } = (node && marksOf(node)) ?? {};
+  const isNotTheLast = (pod: Pod): boolean => {
+    const siblings = cache.pods.by('controller', controllerOf(pod)?.uid ?? '').filter(isActive);
+    const isSafe = ({ spec }: Pod): boolean => {
+      const home = cache.nodes.get(spec?.nodeName ?? '');
+      return home !== undefined && !marksOf(home)?.leaving && !marksOf(home)?.drainedAt;
+    };
+    const hadSeveral = displaced.some(({ uid, ready }) => uid === controllerOf(pod)?.uid && ready > 1);
+    return !hadSeveral || siblings.filter(isServing).some(isSafe);
+  };
   const cameBack = (pod: Pod): boolean =>
     createdAt(pod) >= drainedAt - (drainedAt % 1000) &&
     tolerates(pod.spec?.tolerations, CORDON) &&
     displaced.some(({ uid, uids }) => uid === controllerOf(pod)?.uid && !uids.includes(pod.metadata.uid)) &&
+    isNotTheLast(pod) &&
     claimsOf(pod).length === 0 &&
     !protectionOf(pod, Date.now()) &&
     budgetsOver(pod, cache.budgets.by('namespace', pod.metadata.namespace ?? '')).length === 0;

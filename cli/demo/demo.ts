@@ -96,7 +96,14 @@ async function play({ machines, driver, exit }: Options, started: { kill(): Prom
   console.log('\nForce-removing them.\n');
   await Promise.all(parked.map((name) => forceRemove(client, name)));
   const deadline = Date.now() + 2 * MINUTE;
-  operation = await watch(operation, ({ endedAt }) => endedAt !== undefined || Date.now() > deadline);
+  const unfenced = ({ machines }: OperationView) =>
+    machines.filter(({ reason }) => reason.includes('power is still on'));
+  const isOver = ({ endedAt }: OperationView): boolean => endedAt !== undefined || Date.now() > deadline;
+  // These machines are dead, and their BMCs do not obey either. Somebody has to vouch for them.
+  while (!isOver(operation)) {
+    await Promise.all(unfenced(operation).map(({ name }) => client.forceRemove(CLUSTER, name, { evenIfAlive: true })));
+    operation = await watch(await client.operation(operation.id), (seen) => isOver(seen) || unfenced(seen).length > 0);
+  }
 
   const claims = await judge(sandbox, staged, operation);
   console.log();

@@ -13,6 +13,8 @@ export interface Standing {
   started?: boolean;
   /** It is being force-removed, and waits for nothing but the control plane's turn. */
   forced?: boolean;
+  /** The policy ordered that, and no person. */
+  unattended?: boolean;
   /** It is past the point of no return. */
   committed?: boolean;
   /** It was retried after its operation was cancelled. */
@@ -72,6 +74,8 @@ export interface Account extends Omit<OperationReport, 'resumed' | 'lost'> {
   spared?: boolean;
   /** The first three healthy machines to start. */
   first: string[];
+  /** Machines that the policy has force-removed since the last `resume`. They count against the breaker. */
+  forcedOut?: string[];
   granted: boolean;
   tripped?: string;
   resumedAt?: number;
@@ -141,6 +145,9 @@ export function enterReport(books: Books, report: Report): boolean {
     if (!account.marked || state === 'cancelled') account.untidy = true;
     return false;
   }
+  if (report.unattended && isParkedSeat(seat) && !seat.down && !seat.excused) {
+    account.forcedOut = [...(account.forcedOut ?? []), seat.name];
+  }
   Object.assign(seat, { state, ticket, forced, committed, insists, started: seat.started || report.started });
   seat.excused &&= isParkedSeat(seat);
   return false;
@@ -155,6 +162,7 @@ export function enterOperationReport(books: Books, report: OperationReport, now:
   if (!report.resumed) return;
   account.tripped = undefined;
   account.resumedAt = now;
+  account.forcedOut = undefined;
   for (const seat of seatsOf(books, report.id)) seat.excused = isParkedSeat(seat);
 }
 

@@ -18,11 +18,13 @@ function silence({ resumedAt, startedAt }: Account, seats: readonly Seat[], surv
   return suspectNetwork(fresh, survey.size);
 }
 
-function failures({ kind, maxFailures, first }: Account, seats: readonly Seat[]): string | undefined {
-  const failed = seats.filter((seat) => isParkedSeat(seat) && !seat.down && !seat.excused).map(({ name }) => name);
+function failures({ kind, maxFailures, first, forcedOut = [] }: Account, seats: readonly Seat[]): string | undefined {
+  const parked = seats.filter((seat) => isParkedSeat(seat) && !seat.down && !seat.excused).map(({ name }) => name);
+  const failed = [...new Set([...forcedOut, ...parked])];
+  const fate = forcedOut.length > 0 ? 'parked or force-removed' : 'parked';
   if (failed.length > maxFailures) {
-    return `${failed.length} machines are parked (${listSome(failed)}), and maxFailures is ${maxFailures}`;
+    return `${failed.length} machines are ${fate} (${listSome(failed)}), and maxFailures is ${maxFailures}`;
   }
   const doomed = comesBack(kind) && first.length === 3 && first.every((name) => failed.includes(name));
-  return doomed ? `the first three machines (${listSome(first)}) are all parked` : undefined;
+  return doomed ? `the first three machines (${listSome(first)}) are all ${fate}` : undefined;
 }

@@ -93,12 +93,13 @@ export function judgeQuorum(
   machines: readonly Member[],
   etcd: readonly EtcdMember[],
   report: Report,
+  fate: 'stops' | 'removed' = kind === 'reboot' ? 'stops' : 'removed',
 ): void {
   let left = etcd;
   for (const machine of machines.filter(({ controlPlane }) => controlPlane)) {
     const member = memberOf(machine, left);
     if (!member) continue;
-    const risk = quorumRisk(left, member, kind === 'reboot' ? 'stops' : 'removed');
+    const risk = quorumRisk(left, member, fate);
     if (risk) report.add(true, 'quorum', 'etcd would not survive this', risk, machine.name);
     const others = left.filter((other) => other !== member);
     left = kind === 'scale-down' ? others : [...others, { ...member, healthy: true, learner: false }];

@@ -119,6 +119,8 @@ export class Orders {
     const explicit = state.inbox.cancel !== undefined;
     state.inbox.cancel = undefined;
 
+    // A force-removal that still waits for the control plane's turn has done nothing.
+    if (explicit && state.course === 'force-remove' && !state.standing.started) state.course = 'runbook';
     if (this.#releaseHasNotBegun) {
       const taken = state.facts.takenBack && { value: true };
       const outcome = taken || (await tried(once('Take back the release').takeBack(subjectOf(state))));
@@ -161,6 +163,7 @@ export class Orders {
 
   #beginForce(force: NonNullable<MachineState['force']>): never {
     this.story.note(`Force-removal ordered by ${force.by}${force.evenIfAlive ? ', even if alive' : ''}`);
+    this.state.facts.freed = undefined;
     Object.assign(this.state, { course: 'force-remove', force, wait: undefined });
     throw new Detour();
   }

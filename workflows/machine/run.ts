@@ -95,7 +95,7 @@ export class MachineRun {
     const takesTurn = state.machine.controlPlane && !standing.started && this.operation.kind !== 'delete-cluster';
 
     if (forced ? !takesTurn : state.sealed) {
-      if (!state.wait?.parked) await this.#stand({ state: 'moving', forced });
+      if (!state.wait?.parked) await this.#stand({ state: 'moving', forced, unattended: state.force?.unattended });
       return;
     }
     if (state.wait?.parked) return;
@@ -159,7 +159,7 @@ export class MachineRun {
     try {
       for (;;) {
         await this.#orders.obey();
-        await this.#orders.forceIfPolicySays();
+        const wasParked = progress.parked !== undefined;
         const turn = await wait.look();
         // An order that came during the last check still finds the machine short of the point of no return.
         if (!isCommitted(state)) await this.#orders.obey();
@@ -174,6 +174,8 @@ export class MachineRun {
           return !gaveUp;
         }
         await this.#follow(turn, step, progress, wait);
+        // Only on a fresh look, and not before admission has had a round in which to open the breaker.
+        if (wasParked && (turn.is === 'halted' || turn.is === 'cleared')) await this.#orders.forceIfPolicySays();
         await wait.pause();
         await this.#keepHistoryShort();
       }

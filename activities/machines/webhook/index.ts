@@ -95,6 +95,7 @@ function createDriver(config: z.output<typeof settings>, context: DriverContext)
 
   return {
     effect: config.effect,
+    busyIsHearsay: true,
     async check(_kind, machines, { signal }) {
       const probe = async (machine: Machine): Promise<void> => {
         const sight = await look(machine, signal);

@@ -22,7 +22,11 @@ export type Sight =
   /** Asked for, but held up by its manager (a queue, a lifecycle hook). Not the machine's fault; no second call. */
   | { state: 'queued'; detail: string }
   /** Proven out of the cluster: in maintenance mode, terminated, or off where that is all a release does. */
-  | { state: 'released' }
+  | {
+      state: 'released';
+      /** Why that is no proof: its manager has only dropped it, so it may be neither wiped nor off. */
+      unproven?: string;
+    }
   /** Confirmed powered off, without having been released. */
   | { state: 'off' }
   /** The way to it works, and it does not answer. That proves nothing. */

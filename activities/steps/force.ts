@@ -25,7 +25,8 @@ async function isOff(visit: Visit): Promise<boolean> {
   const { cluster, machine, operation, signal } = visit;
   if (cluster.power) return (await cluster.power.read(machine, signal)) === 'off';
   const call = { ...callOf(visit), unchecked: Boolean(operation.forceRemove) };
-  return hasStopped(await cluster.driver.observe(machine, call));
+  const sight = await cluster.driver.observe(machine, call);
+  return hasStopped(sight) && !('unproven' in sight);
 }
 
 /** Asks for the power to be cut, by BMC or else by the driver, and says how it stands. */

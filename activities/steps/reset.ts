@@ -1,6 +1,9 @@
 import { SECOND } from '../../model/duration.js';
+import { listSome } from '../../model/finding.js';
+import { nameOf } from '../../model/kubernetes.js';
 import { blocked, DONE, type Verdict, waiting } from '../../model/look.js';
 import type { Sight } from '../../model/machine.js';
+import { mustLeave } from '../../model/pod.js';
 import { awaitingProof, rebootsInPlace } from '../../model/reasons.js';
 import { deleteNode, pinnedNode } from '../kubernetes/nodes.js';
 import { hasCurrentLease, wrongMachine } from '../life.js';
@@ -9,6 +12,7 @@ import { callOf, commandOf, type Visit } from '../visit.js';
 import { failAsBefore, isDue, send } from './asking.js';
 import { awaitMemberGone, lateQuorumObstacle } from './etcd.js';
 import { lastCheck } from './seal.js';
+import { stillAttached } from './shared.js';
 
 /** The seal's live reads serve for a call that follows them this closely. */
 const SEAL_HOLDS_FOR = 10 * SECOND;
@@ -24,6 +28,7 @@ export async function reset(visit: Visit): Promise<Verdict> {
   switch (sight.state) {
     case 'released':
       if (reboots) return { is: 'stuck', phase: 'failed-hardware', reason: 'It has come up without its config' };
+      if (sight.unproven) return dropped(visit, sight.unproven);
       facts.fenced = true;
       return facts.memberId ? awaitMemberGone(visit) : DONE;
     case 'running':
@@ -45,6 +50,22 @@ export async function reset(visit: Visit): Promise<Verdict> {
     default:
       return silent(visit, sight);
   }
+}
+
+/** A machine that its manager has dropped is gone, unless it still holds something that only a fence may free. */
+async function dropped(visit: Visit, how: string): Promise<Verdict> {
+  const { cluster, machine, operation, facts } = visit;
+  const doubt = `${how}, which proves neither a wipe nor that it is off`;
+  if (operation.kind !== 'delete-cluster') {
+    await cluster.cache.ready();
+    const pods = (await cluster.live.podsOn(machine.name)).filter(mustLeave);
+    const held = [...pods.map(nameOf), ...stillAttached(visit)];
+    const reason = `${doubt}, and it still holds ${listSome(held)}. Make sure that it is off, then send forceRemove`;
+    if (held.length > 0) return { is: 'stuck', phase: 'failed-hardware', reason };
+  }
+  visit.notes.push(doubt);
+  visit.machine = { ...machine, unproven: true };
+  return facts.memberId ? awaitMemberGone(visit) : DONE;
 }
 
 async function isOnNewBoot(visit: Visit, sight: Sight & { state: 'running' }): Promise<boolean> {

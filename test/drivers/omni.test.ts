@@ -101,7 +101,7 @@ test('a machine that now runs another node is not released, and none joins witho
   }
 });
 
-test('a machine that is deleted from Omni after the plan is already gone', async () => {
+test('a machine that is deleted from Omni after the plan is gone, which proves nothing', async () => {
   const {
     platform,
     prepared: [one],
@@ -109,7 +109,7 @@ test('a machine that is deleted from Omni after the plan is already gone', async
     look,
   } = await start([{}]);
   await platform.remove(one.machine);
-  expect(await look(one)).toEqual({ state: 'released' });
+  expect(await look(one)).toEqual({ state: 'released', unproven: 'It was deleted from Omni' });
   await act('release', one);
   await expect(act('join', one)).rejects.toThrow(/deleted from Omni/);
 });

@@ -2,6 +2,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { OMNI } from '../../activities/machines/protos/omni.js';
 import { startOmni } from '../../sandbox/omni/platform.js';
 import { until } from '../../sandbox/until.js';
+import { statefulSet } from '../../sandbox/workloads.js';
 import { useScenarios } from '../support/scenario.js';
 import { HUNG } from '../support/troubles.js';
 import { actionsOf, CONTROL_PLANE, marked } from './support.js';
@@ -57,6 +58,20 @@ test('a control-plane removal that Omni does not begin in time is withdrawn, and
   expect(await (await slipway.recycle(['cp1', 'cp2'], { maxParallel: 2 })).outcome()).toBe('succeeded');
   expect([actionsOf(cp2), omni.machines.get(cp2.uuid).patches]).toEqual([['reset', 'join'], ['cp2-disks']]);
   expect([omni.etcd.quorumEverLost, omni.etcd.members.length, await marked(sandbox)]).toEqual([false, 3, []]);
+});
+
+test('a machine that somebody deletes from Omni is not taken for wiped or off', async () => {
+  const { sandbox, slipway } = await startScenario({ machines: ['empty', 'stateful', 'spare'] });
+  await statefulSet(sandbox, 'db', { on: ['stateful'], volume: 'csi' });
+  for (const name of ['empty', 'stateful']) sandbox.machine(name).die();
+  const operation = await slipway.scaleDown(['empty', 'stateful']);
+  await sandbox.removeMachines(['empty', 'stateful'], { keepNodes: true });
+
+  await operation.untilPhase('empty', 'done', 'not proven');
+  await operation.untilPhase('stateful', 'failed-hardware', /deleted from Omni.*default\/db-0/);
+  expect(sandbox.podCalls().filter(({ verb }) => verb === 'delete')).toEqual([]);
+  await slipway.forceRemove('stateful');
+  await operation.untilPhase('stateful', 'force-removed', 'It was not confirmed off');
 });
 
 test('a cluster is deleted in Omni too, once its dead worker is force-removed', async () => {

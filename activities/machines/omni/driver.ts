@@ -1,4 +1,3 @@
-import { Refusal } from '../../../model/errors.js';
 import { type Call, defineDriver } from '../driver.js';
 import { OMNI } from '../protos/omni.js';
 import { handOver, members, type Reach } from '../talos/etcd.js';
@@ -32,13 +31,7 @@ export const omni = defineDriver({
     return {
       effect: 'wipes',
       check: (kind, machines, call) => attempt(call, () => check(store, survey, account, { ...call, kind, machines })),
-      observe: (machine, call) =>
-        attempt(call, async () => {
-          const { sight, status } = await find(survey, machine, call.kind);
-          if (call.unchecked && !status)
-            throw new Refusal(`Omni does not know ${machine.name}, and was never seen to.`);
-          return sight;
-        }),
+      observe: (machine, call) => attempt(call, async () => (await find(survey, machine, call.kind)).sight),
       backup: (machine, call) => attempt(call, () => commands.backup(machine, call)),
       release: (machine, command) => attempt(command, () => commands.release(machine, command)),
       reboot: (machine, command) => attempt(command, () => commands.reboot(machine, command)),

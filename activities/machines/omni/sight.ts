@@ -32,8 +32,9 @@ export async function find(survey: Survey, machine: Machine, kind?: Kind): Promi
       return { ...dossier, elsewhere, sight: { state: 'stranger', detail } };
     }
   }
-  // Omni lets another cluster have a machine only once it is wiped, and forgets one only when told to delete it.
-  if (available || elsewhere || (!member && !status)) return { ...dossier, elsewhere, sight: { state: 'released' } };
+  // Omni lets another cluster have a machine only once it is wiped.
+  if (available || elsewhere) return { ...dossier, elsewhere, sight: { state: 'released' } };
+  if (!member && !status) return { ...dossier, sight: { state: 'released', unproven: 'It was deleted from Omni' } };
   if (member && isLive(member) && !isLive(setNode)) {
     const overview = await survey.overview();
     // Asking again is what gets the cluster deleted, where no release knew that it was the last.

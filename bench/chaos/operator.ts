@@ -128,8 +128,8 @@ export class Operator {
     const interference: Weighted = [
       [2, on(open(), (id) => this.signal(id, 'pause'))],
       [4, on(open('paused'), (id) => this.signal(id, 'resume'))],
-      [2, on(open(), (id) => this.signal(id, 'cancel'))],
-      [2, on(held, (name) => this.cancelMachine(name))],
+      [1, on(open(), (id) => this.signal(id, 'cancel'))],
+      [1, on(held, (name) => this.cancelMachine(name))],
       [2, on(held, (name) => this.retry(name))],
       [2, on(parked, (name) => this.retry(name))],
       [2, on(down, (name) => this.forceRemove(name))],

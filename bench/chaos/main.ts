@@ -11,7 +11,7 @@ const program = new Command('chaos')
   .option('--seeds <count>', 'how many seeds', '50')
   .option('--together <count>', 'how many seeds run at once, as clusters of one service', '5')
   .option('--storm <seconds>', 'for how long things fail', '40')
-  .option('--settle <seconds>', 'how long a cluster then has to come to rest', '120')
+  .option('--settle <seconds>', 'how long a cluster then has to come to rest', '180')
   .option('--keep', 'keep the logs of seeds that pass too')
   .parse();
 const positive = z.coerce.number().int().positive();

@@ -109,10 +109,11 @@ export class Operator {
     await this.start(this.#invent(this.world.dice('first')));
   }
 
-  /** Two people act at random until `end`: one starts operations, and the other interferes with them. */
+  /** Three people act at random until `end`: two start operations, and the third interferes with them. */
   async meddle(end: number): Promise<void> {
     const { world } = this;
-    const [starts, orders] = [world.dice('starts'), world.dice('orders')];
+    const starters = [world.dice('one starter'), world.dice('another starter')];
+    const orders = world.dice('orders');
     const on = (names: () => string[], act: (name: string) => Promise<unknown>) => async () => {
       const name = orders.pick<string | undefined>(names());
       if (name !== undefined) await act(name);
@@ -139,7 +140,9 @@ export class Operator {
     ];
     await Promise.all([
       repeat(world.dice('looks'), end, [SECOND, 2 * SECOND], [[1, () => this.look().catch(() => {})]]),
-      repeat(starts, end, [500, 4 * SECOND], [[1, () => this.start(this.#invent(starts), starts.chance(0.3))]]),
+      ...starters.map((dice) =>
+        repeat(dice, end, [500, 7 * SECOND], [[1, () => this.start(this.#invent(dice), dice.chance(0.3))]]),
+      ),
       repeat(orders, end, [200, 2 * SECOND], interference),
     ]);
   }

@@ -64,6 +64,15 @@ export async function troubleCluster(world: World, end: number, diary: Diary): P
     await start();
     diary.remark(world.name, `${what}: over`);
   };
+  // Open watches go on, so the caches stay current while every call fails.
+  const cutOff = (): Promise<void> => {
+    const { interfere } = world.proxy;
+    return down(
+      'Kubernetes calls cut off',
+      () => Object.assign(world.proxy, { interfere: () => ({ drop: 'request' }) }),
+      () => Object.assign(world.proxy, { interfere }),
+    );
+  };
   const platformDown = (what: string, platform: World['talos' | 'bmcs']): Promise<void> =>
     down(
       what,
@@ -75,7 +84,9 @@ export async function troubleCluster(world: World, end: number, diary: Diary): P
     end,
     [6 * SECOND, 24 * SECOND],
     [
-      [3, () => down('Kubernetes API server killed', controlPlane.killApiServer, controlPlane.startApiServer)],
+      // After a long one, Kubernetes' own controllers can take over a minute to act again. So these are few.
+      [2, () => down('Kubernetes API server killed', controlPlane.killApiServer, controlPlane.startApiServer)],
+      [2, cutOff],
       [2, () => platformDown('Talos API down', world.talos)],
       [1, () => platformDown('BMCs down', world.bmcs)],
     ],

@@ -1,6 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import DataLoader from 'dataloader';
 
 const GATHER_MS = 100;
+/** After a slow read it rests for twice as long, up to this, so that a crowd of callers does not keep a server busy. */
+const LONGEST_REST_MS = 1500;
 
 /**
  * Answers many callers with one read. A read starts only after each of its callers has asked, so no answer is older
@@ -13,8 +16,10 @@ export function batched<Key, Value>(
   let previous: Promise<unknown> = Promise.resolve();
   const loader = new DataLoader<Key, Value>(
     (keys) => {
+      const began = Date.now();
       const reading = read(keys);
-      previous = reading.catch(() => {});
+      const rest = (): Promise<void> => sleep(Math.min(2 * (Date.now() - began), LONGEST_REST_MS));
+      previous = reading.then(rest, () => {});
       return reading;
     },
     { cache: false, batchScheduleFn: (dispatch) => void previous.then(() => setTimeout(dispatch, gatherMs)) },

@@ -103,6 +103,8 @@ function defineActivities({ clusters, temporal, taskQueue, notifier }: ActivityD
     tidy: async (job: Job, held: string[]) => void (await tidy(named(job.cluster), job, held)),
     settle: (job: Job, { whole }: { whole: boolean }) => settle(named(job.cluster), job, whole, activitySignal()),
 
+    grant: inventory.grant.bind(inventory),
+
     // Carrying on after a workflow was terminated.
     signalAdmission: inventory.signalAdmission.bind(inventory),
     openOperations: inventory.openOperations.bind(inventory),

@@ -11,6 +11,9 @@ import { learnedIn, type Visit, visitOf } from './visit.js';
 export type Probe = (visit: Visit) => Promise<Verdict>;
 
 export const PACE = { cache: 150, machine: 500 } as const;
+/** With more looks than this under way, each probes less often, so that all together cost no more. */
+const CROWD = 100;
+const LONGEST_PAUSE = 5 * SECOND;
 /** A longer gap between two probes means that this process stood still. */
 const LONGEST_WATCHED_GAP = 15 * SECOND;
 
@@ -44,8 +47,8 @@ export function looking(clusterNamed: (name: string) => Cluster, probe: Probe, p
         if (!goesOn || left <= 0 || isNews(verdict, request, now - began) || visit.notes.length > 0) {
           return { ...learnedIn(visit, request), verdict, watchedMs };
         }
-        // However many machines wait, this process makes about a thousand probes a second.
-        const pause = Math.max(verdict.clock ? SECOND : paceMs, looksUnderWay);
+        const crowding = Math.max(1, looksUnderWay / CROWD);
+        const pause = Math.min(Math.max(verdict.clock ? SECOND : 0, paceMs * crowding), LONGEST_PAUSE);
         await sleep(Math.min(pause, left), undefined, { signal });
       }
     } catch (error) {

@@ -27,7 +27,7 @@ export function outcomeOf({ kind, abilities }: Operation, unproven?: boolean): s
   if (kind === 'join') return 'Joined, and in service';
   const terminated = abilities.effect === 'terminates';
   if (kind === 'recycle') return terminated ? 'Terminated and replaced' : 'Wiped, and back in service';
-  if (unproven) return 'It accepted the reset and went out of reach. The wipe is not proven (allowUnproven)';
+  if (unproven) return 'It is out of reach, and its wipe is not proven';
   if (abilities.effect === 'powers-off') return 'Powered off and out of the cluster. Nothing was wiped';
   return terminated ? 'Terminated' : 'Wiped and released';
 }

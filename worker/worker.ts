@@ -39,6 +39,8 @@ export async function runWorker(parts: WorkerParts, stop: AbortSignal, onPolling
     notifier: new Notifier(parts.subscribers, temporal, taskQueue),
   };
   watchForReturns(dependencies, stop);
+  // So that the first plan does not wait for the lists. A cluster that is out of reach says so when it is used.
+  for (const { cache } of clusters.values()) cache.ready().catch(() => {});
   const connection = await connect(parts, stop);
   if (!connection) return;
   void keepSchedules(dependencies, log, stop);
@@ -57,8 +59,12 @@ export async function runWorker(parts: WorkerParts, stop: AbortSignal, onPolling
     // An activity hears that it is cancelled only in the reply to a heartbeat.
     maxHeartbeatThrottleInterval: '3s',
     defaultHeartbeatThrottleInterval: '3s',
-    // How long a dead worker's workflows stand still before another takes them.
-    stickyQueueScheduleToStartTimeout: '2s',
+    // How long a dead worker's workflows stand still before another takes them. Any shorter, and a worker that is
+    // merely busy loses its tasks, and has to replay them.
+    stickyQueueScheduleToStartTimeout: '6s',
+    maxConcurrentWorkflowTaskExecutions: 100,
+    maxConcurrentWorkflowTaskPolls: 40,
+    nonStickyToStickyPollRatio: 0.4,
     // Short calls get to finish. Waits are then cut off, and another worker takes them up.
     shutdownGraceTime: '1s',
   });

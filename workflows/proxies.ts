@@ -20,7 +20,7 @@ export function once(summary: string, options: ActivityOptions = {}): Activities
   return proxyActivities<Activities>({
     summary,
     startToCloseTimeout: '10m',
-    heartbeatTimeout: '12s',
+    heartbeatTimeout: '15s',
     retry: { maximumAttempts: 1 },
     cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
     ...options,

@@ -18,6 +18,7 @@ import { pinnedNode, updateNode } from '../kubernetes/nodes.js';
 import { presenceOf } from '../life.js';
 import type { Visit } from '../visit.js';
 import { hostPathGrace } from './grace.js';
+import { stillShort } from './reschedule.js';
 import { graceFor, localDataOn, namesOf, podsToMove, refuseDataLoss, stillAttached } from './shared.js';
 
 /** A webhook that hangs on one machine's pods must not take all of the calls that the machines share. */
@@ -78,7 +79,7 @@ export async function drain(visit: Visit): Promise<Verdict> {
 
   facts.undrained = resetsAnyway || undefined;
   facts.volumes = resetsAnyway ? [] : stillAttached(visit);
-  facts.displaced = resetsAnyway ? [] : displaced.map(({ name }) => name);
+  facts.displaced = resetsAnyway ? [] : stillShort(cluster, displaced, drainedAt).map(({ name }) => name);
   if (resetsAnyway) visit.notes.push(`${CANNOT_DRAIN}. The reset will stop its pods, as onDeadKubelet says`);
   return DONE;
 }

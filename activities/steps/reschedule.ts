@@ -71,6 +71,14 @@ export async function awaitReplacements(visit: Visit): Promise<Verdict> {
   });
 }
 
+/** The controllers that there is still something to wait for from. */
+export function stillShort(cluster: Cluster, displaced: Displaced[], since: number): Displaced[] {
+  return displaced.filter((entry) => {
+    const replicas = replicasOf(cluster, entry);
+    return replicas && !isMadeGood(entry, replicas, since);
+  });
+}
+
 function replicasOf({ cache }: Cluster, { kind, name, uid }: Displaced): Replicas | undefined {
   const statefulSet = kind === 'StatefulSet' ? cache.statefulSets.get(name) : undefined;
   const set = statefulSet ?? cache.replicaSets.get(name);

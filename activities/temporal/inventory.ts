@@ -6,6 +6,7 @@ import {
   WorkflowNotFoundError,
 } from '@temporalio/client';
 import pLimit from 'p-limit';
+import type { Grant } from '../../model/admission/books.js';
 import {
   type Abandoned,
   INTERNAL,
@@ -29,6 +30,7 @@ import {
 } from '../../model/protocol.js';
 import { resultWithout, WORKFLOW_ENDED } from '../../model/results.js';
 import { FINAL_PHASES, isFinal } from '../../model/vocabulary.js';
+import { activitySignal } from '../heartbeat.js';
 
 type Execution = Omit<WorkflowExecutionInfo, 'raw'>;
 
@@ -40,6 +42,10 @@ const operationOf = (info: Execution): string =>
   String(info.typedSearchAttributes.get({ name: ATTRIBUTES.operation, type: 'KEYWORD' }));
 const statusOf = <Status>(info: Execution | undefined): Status | undefined =>
   info?.memo?.[STATUS_MEMO] as Status | undefined;
+
+function unlessNotFound(error: unknown): undefined {
+  if (!(error instanceof WorkflowNotFoundError)) throw error;
+}
 
 export class Inventory {
   constructor(
@@ -56,6 +62,19 @@ export class Inventory {
       signalArgs: [message],
       typedSearchAttributes: clusterAttributes(cluster),
     });
+  }
+
+  /** A grant to a workflow that has ended is dropped, and its seat is taken back with the next review. */
+  async grant(cluster: string, grants: [name: string, Grant][]): Promise<void> {
+    const signal = activitySignal();
+    const send = async ([name, grant]: [string, Grant]): Promise<void> => {
+      signal.throwIfAborted();
+      await this.client.workflow
+        .getHandle(machineId(cluster, name))
+        .signal(INTERNAL.grant, grant)
+        .catch(unlessNotFound);
+    };
+    await Promise.all(grants.map((grant) => limit(send, grant)));
   }
 
   async board(cluster: string): Promise<Board | undefined> {
@@ -163,10 +182,7 @@ export class Inventory {
   }
 
   #describe(workflowId: string): Promise<WorkflowExecutionDescription | undefined> {
-    return limit(() => this.client.workflow.getHandle(workflowId).describe()).catch((error) => {
-      if (!(error instanceof WorkflowNotFoundError)) throw error;
-      return undefined;
-    });
+    return limit(() => this.client.workflow.getHandle(workflowId).describe()).catch(unlessNotFound);
   }
 
   async #list(query: string): Promise<WorkflowExecutionInfo[]> {

@@ -1,5 +1,5 @@
 import { type Client, type WorkflowExecutionInfo, WorkflowNotFoundError } from '@temporalio/client';
-import { SECOND } from '../../model/duration.js';
+import { MINUTE, SECOND } from '../../model/duration.js';
 import { Outage, rootMessage } from '../../model/errors.js';
 import type { Machine } from '../../model/machine.js';
 import { ATTRIBUTES, STATUS_MEMO } from '../../model/protocol.js';
@@ -57,8 +57,11 @@ export class Workflows {
   /** The latest matching run of each workflow, by workflow id. It may lag a moment behind. */
   async list<Status>(...conditions: string[]): Promise<Map<string, Run<Status>>> {
     const runs = new Map<string, Run<Status>>();
+    // A machine that is parked for a month leaves hundreds of earlier runs. The last is kept until its successor shows.
+    const current = `(ExecutionStatus != 'ContinuedAsNew' OR CloseTime > '${new Date(Date.now() - MINUTE).toISOString()}')`;
+    const query = [...conditions, current].join(' AND ');
     await this.ask(async () => {
-      for await (const info of this.client.workflow.list({ query: conditions.join(' AND '), pageSize: 1000 })) {
+      for await (const info of this.client.workflow.list({ query, pageSize: 1000 })) {
         const run = runOf<Status>(info);
         const other = runs.get(run.workflowId);
         const lead = other ? run.startedAt - other.startedAt : 1;
@@ -100,6 +103,6 @@ export class Workflows {
     const namespace = encodeURIComponent(this.client.options.namespace);
     const list = `${this.uiUrl.replace(/\/$/, '')}/namespaces/${namespace}/workflows`;
     if (!run) return list;
-    return `${list}/${encodeURIComponent(run.workflowId)}${run.runId ? `/${run.runId}/history` : ''}`;
+    return `${list}/${encodeURIComponent(run.workflowId)}${run.runId ? `/${run.runId}/user-metadata` : ''}`;
   }
 }

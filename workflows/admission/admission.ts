@@ -1,26 +1,24 @@
 import { allHandlersFinished, CancellationScope, condition, continueAsNew, setHandler } from '@temporalio/workflow';
-import { type Account, type Books, enterOperationReport, enterReport, type Seat } from '../../model/admission/books.js';
-import { decide, enterRuling, needsSurvey, type Ruling } from '../../model/admission/decide.js';
+import {
+  type Account,
+  type Books,
+  enterOperationReport,
+  enterReport,
+  type Grant,
+  type Seat,
+} from '../../model/admission/books.js';
+import { decide, enterRuling, needsSurvey } from '../../model/admission/decide.js';
 import type { Survey } from '../../model/admission/limits.js';
 import { MINUTE, SECOND } from '../../model/duration.js';
-import { type AdmissionInput, type Board, machineId, operationId } from '../../model/protocol.js';
+import { type AdmissionInput, type Board, operationId } from '../../model/protocol.js';
 import { backOff, historyIsLong } from '../history.js';
-import { announce, once, signalled, tried } from '../proxies.js';
-import {
-  admitUpdate,
-  grantSignal,
-  holdsQuery,
-  operationReportSignal,
-  reportSignal,
-  trippedSignal,
-} from '../signals.js';
+import { announce, once, signalled, surely, tried } from '../proxies.js';
+import { admitUpdate, holdsQuery, operationReportSignal, reportSignal, trippedSignal } from '../signals.js';
 import { admit, holdsIn } from './admit.js';
 import { NoticeBoard } from './board.js';
 import { Chores } from './chores.js';
 import { rebuild, reclaim, recoverStrays } from './recovery.js';
 
-/** Temporal allows 2,000 pending signals, and one workflow task's commands must fit in one gRPC message. */
-const GRANTS_AT_ONCE = 500;
 const MOST_EVENTS = 3000;
 
 interface CarriedInput extends AdmissionInput {
@@ -140,18 +138,20 @@ class Desk {
     const survey = surveyed && 'value' in surveyed && this.#isLabelled(surveyed.value) ? surveyed.value : undefined;
     const rulings = decide(this.books, survey);
 
-    const deliveries: (() => Promise<unknown>)[] = [];
+    const grants: [name: string, Grant][] = [];
+    const grant = ({ name, operation, ticket }: Seat, late: boolean) =>
+      grants.push([name, { operation, ticket, late }]);
     for (const ruling of rulings) {
       const { account } = ruling;
       if (!closing) this.#chores.pursue(account, ruling.chore);
       // Controllers that are being restored must be suspended again before anything starts.
       if (this.#chores.isBusyWith(account)) ruling.grants = ruling.grants.filter(({ forced }) => forced);
-      deliveries.push(...this.#deliveriesOf(ruling));
+      for (const seat of ruling.grants) grant(seat, account.granted || Date.now() - account.startedAt > MINUTE);
       enterRuling(ruling);
     }
     for (const name of this.#regrants) {
       const seat = this.books.seats.get(name);
-      if (seat?.state === 'moving') deliveries.push(this.#grant(seat, true));
+      if (seat?.state === 'moving') grant(seat, true);
     }
     this.#regrants.clear();
 
@@ -160,25 +160,15 @@ class Desk {
     for (const { notice, watchful } of rulings) if (fresh && watchful) notice.stuck = undefined;
     const trouble = surveyed && 'trouble' in surveyed ? surveyed.trouble : undefined;
     this.board.post(rulings, (account) => this.#chores.reasonOf(account), trouble);
-    while (deliveries.length > 0) await Promise.all(deliveries.splice(0, GRANTS_AT_ONCE).map((deliver) => deliver()));
+    // Sent from here, each signal would be a write to this workflow, and hundreds would queue for its lock.
+    if (grants.length > 0) await surely('Hand out slots').grant(this.cluster, grants);
+    for (const { account, trip } of rulings) if (trip) await this.#tellOfTrip(account.id, trip);
     return rulings.some(({ watchful }) => watchful);
   }
 
-  #deliveriesOf({ account, grants, trip }: Ruling): (() => Promise<unknown>)[] {
-    const late = account.granted || Date.now() - account.startedAt > MINUTE;
-    const deliveries = grants.map((seat) => this.#grant(seat, late));
-    if (trip === undefined) return deliveries;
-    const { cluster } = this;
-    return [
-      ...deliveries,
-      () => signalled(operationId(account.id), trippedSignal, trip),
-      () => announce({ type: 'operation.breaker-tripped', cluster, operation: account.id, reason: trip }),
-    ];
-  }
-
-  /** A grant to a workflow that has ended is lost, and its seat is taken back with the next review. */
-  #grant({ name, operation, ticket }: Seat, late: boolean): () => Promise<unknown> {
-    return () => signalled(machineId(this.cluster, name), grantSignal, { operation, ticket, late });
+  async #tellOfTrip(operation: string, reason: string): Promise<void> {
+    await signalled(operationId(operation), trippedSignal, reason);
+    await announce({ type: 'operation.breaker-tripped', cluster: this.cluster, operation, reason });
   }
 
   #survey(): Promise<{ value: Survey } | { trouble: string }> {

@@ -1,11 +1,23 @@
 import { defineConfig } from 'vitest/config';
 
+/** These keep two cores busy by themselves. The other files mostly wait. */
+const LARGE = ['test/scale-down/two-hundred.test.ts', 'test/lifecycle/fleet.test.ts', 'test/chaos.test.ts'];
+const timeouts = { testTimeout: 120_000, hookTimeout: 120_000 };
+
 export default defineConfig({
   test: {
-    include: ['test/**/*.test.ts'],
     globalSetup: 'scripts/test-setup.mjs',
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
-    fileParallelism: false,
+    projects: [
+      {
+        test: {
+          ...timeouts,
+          name: 'small',
+          include: ['test/**/*.test.ts'],
+          exclude: LARGE,
+          maxWorkers: process.env.CI ? 1 : 3,
+        },
+      },
+      { test: { ...timeouts, name: 'large', include: LARGE, maxWorkers: 1, sequence: { groupOrder: 1 } } },
+    ],
   },
 });

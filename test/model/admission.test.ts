@@ -157,6 +157,15 @@ describe('the breaker', () => {
     expect(park(office, 'a3', 'a4')).toEqual(['a4']);
   });
 
+  test('machines that the policy force-removes still count, so it cannot work through a whole pool', () => {
+    const office = new Office(TEN).admit('op', 'recycle', TEN, { maxParallel: 1, maxFailures: 1 });
+    office.rounds();
+    expect(park(office, 'a1')).toEqual(['a2']);
+    office.report('a1', 'moving', { forced: true, unattended: true }).report('a1', 'force-removed').rounds();
+    expect(park(office, 'a2')).toEqual([]);
+    expect(office.notice('op')).toMatchObject({ halted: 'breaker', reason: expect.stringContaining('a1, a2') });
+  });
+
   test.each([
     ['reboot', ['a2', 'a3']],
     ['recycle', ['a2', 'a3']],

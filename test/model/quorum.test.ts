@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { ownMember, quorumRisk, shortfall } from '../../model/quorum.js';
+import { memberOf, ownMember, quorumRisk, shortfall, unclaimed } from '../../model/quorum.js';
 
 /** `H` is a healthy voter, `s` a sick one and `L` a learner. The first is the one that goes. */
 const etcd = (states) =>
@@ -47,4 +47,12 @@ test('etcd is short of its number while it has a learner, or a control-plane mac
     'cp2 is still an etcd learner',
     'etcd has no member on cp2',
   ]);
+});
+
+test('a Node with a long name finds its member on another network, and a member that none finds is named', () => {
+  const members = etcd('HHH');
+  const peers = [machine('cp1', 1), machine('cp2', 2)];
+  expect(memberOf(machine('cp0.example.com', 99), members)?.id).toBe('id0');
+  expect(unclaimed(members, peers)).toContain('cp0');
+  expect(unclaimed(members.slice(1), peers)).toBeUndefined();
 });

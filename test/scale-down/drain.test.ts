@@ -139,8 +139,20 @@ test("the wipe waits for a StatefulSet's volume but not for a DaemonSet's, and t
   ]);
   expect(resetAt(sandbox, 'a')).toBeGreaterThanOrEqual(moves[2].at);
 
-  await operation.untilPhase('stuck', 'blocked', cache.volumes[0]);
+  const { timeline } = await operation.untilPhase('stuck', 'blocked', cache.volumes[0]);
+  expect(timeline.map(({ phase }) => phase)).toEqual(['queued', 'draining', 'detaching', 'blocked']);
   expect(resetsOf(sandbox, 'stuck')).toEqual([0]);
   await setVolumeDelays(sandbox, cache.volumes[0], { detachMs: 0 });
   await operation.untilState('succeeded');
+});
+
+test('replicas that ignore the cordon are not all wiped together with their machines', async () => {
+  const { sandbox, slipway } = await startScenario({ machines: ['a', 'b'] });
+  await deployment(sandbox, 'operator', { on: ['a', 'b'], spec: { tolerations: [{ operator: 'Exists' }] } });
+
+  const operation = await slipway.scaleDown(['a', 'b'], { onNoRoom: 'proceed', timeouts: { drain: '3s' } });
+  await operation.until('a machine to be blocked', ({ counts }) => counts.blocked);
+
+  for (const { log } of sandbox.machines) expect(log.flatMap(({ pods }) => pods)).toEqual([]);
+  expect(resetsOf(sandbox, 'a', 'b')).toContain(0);
 });

@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { nextAddress } from '../../sandbox/addresses.js';
+import { startTalosWith } from '../../sandbox/talos/platform.js';
 import { until } from '../../sandbox/until.js';
 import { barePod, statefulSet } from '../../sandbox/workloads.js';
 import { marksOn, nodeOf, realCalls, resetsOf } from '../support/looks.js';
@@ -117,7 +118,10 @@ test('one filter lists the hung machines, and the temporal command force-removes
   ];
   await untilSilent(sandbox, 'a');
   await promisify(execFile)('temporal', signal);
-  await slipway.cancelMachine('b');
+  await slipway.workflowOf('b').signal('retry');
+  await operation.untilPhase('b', 'resetting');
+  await operation.untilPhase('b', 'failed-hardware');
+  await slipway.workflowOf('b').signal('cancel');
   await operation.untilState('succeeded');
 
   expect(await operation.phases()).toEqual({ a: 'force-removed', b: 'cancelled', c: 'done' });
@@ -141,4 +145,22 @@ test('force-removal of a dead machine that no operation holds frees its volume, 
   await until('db-0 to run again', () => sandbox.machine('stays').runningPods().includes('default/db-0'));
   expect(sandbox.volumeLog.at(-1)).toMatchObject({ action: 'attach', volume: db.volumes[0], machine: 'stays' });
   expect(resetsOf(sandbox, 'dead')).toEqual([0]);
+});
+
+test('pods that a dead kubelet left running are not freed on a reset that cannot be proven', async () => {
+  const platforms = [startTalosWith({ staticAddress: 'interface' })];
+  const { sandbox, slipway } = await startScenario({ machines: ['a', 'stays'], platforms });
+  await statefulSet(sandbox, 'db', { on: ['a'], volume: 'csi' });
+  sandbox.machine('a').setKubeletDead(true);
+  await untilSilent(sandbox, 'a');
+
+  const operation = await slipway.scaleDown(['a'], {
+    allowUnproven: true,
+    onDeadKubelet: 'reset',
+    timeouts: { reset: '3s' },
+  });
+
+  await operation.untilPhase('a', 'failed-hardware');
+  expect(resetsOf(sandbox, 'a')).toEqual([1]);
+  expect(realCalls(sandbox).map(({ verb }) => verb)).toEqual(['evict']);
 });

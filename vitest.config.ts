@@ -15,9 +15,10 @@ export default defineConfig({
           include: ['test/**/*.test.ts'],
           exclude: LARGE,
           maxWorkers: process.env.CI ? 1 : 3,
+          sequence: { groupOrder: 1 },
         },
       },
-      { test: { ...timeouts, name: 'large', include: LARGE, maxWorkers: 1, sequence: { groupOrder: 1 } } },
+      { test: { ...timeouts, name: 'large', include: LARGE, maxWorkers: 1 } },
     ],
   },
 });

@@ -9,7 +9,7 @@ program
   .addArgument(
     new Argument('[sections...]', 'what to measure').choices([...Object.keys(SECTIONS), 'all']).default(['headline']),
   )
-  .option('--runs <count>', 'how often the headline is run', Number, 5)
+  .option('--runs <count>', 'how often `headline` and `plan` are run', Number, 5)
   .option('--sizes <counts>', 'the machines of each run of `scale`', numbers, [1000, 2000, 5000])
   .option('--chart <file>', 'where to draw the headline, as SVG')
   .parse();

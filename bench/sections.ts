@@ -180,5 +180,5 @@ export const SECTIONS: Record<string, (options: Options) => Promise<void>> = {
   reads,
   idle,
   workers,
-  plan: async () => console.table(benchPlan()),
+  plan: async ({ runs }) => console.table(benchPlan([1000, 10_000], runs)),
 };

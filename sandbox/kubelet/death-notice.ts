@@ -19,8 +19,10 @@ export class DeathNotices {
   ) {}
 
   expect(nodeName: string): void {
-    this.#due.set(nodeName, Date.now() + this.afterMs);
-    this.#loop.wakeAt(Date.now() + this.afterMs);
+    // No Lease is shorter than a second, and it must have run out by the time that the Node turns Unknown.
+    const at = Date.now() + Math.max(this.afterMs, SECOND);
+    this.#due.set(nodeName, at);
+    this.#loop.wakeAt(at);
   }
 
   cancel(nodeName: string): void {

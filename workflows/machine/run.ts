@@ -273,7 +273,9 @@ export class MachineRun {
 
   #report(): Report {
     const state = this.#state;
-    return { ...state.standing, committed: isCommitted(state), name: state.name, operation: state.operation.id };
+    // A cancel can still take back a release that has not begun, so its operation is not at rest yet.
+    const committed = isCommitted(state) && !state.facts.queued && !state.facts.takenBack;
+    return { ...state.standing, committed, name: state.name, operation: state.operation.id };
   }
 
   async #keepHistoryShort(): Promise<void> {

@@ -59,6 +59,7 @@ const CONCERNS = {
   ],
 } as const;
 type Concern = keyof typeof CONCERNS;
+type Result = Concern[] | Error;
 
 const wipes = (kind: Kind): boolean => kind !== 'reboot' && kind !== 'join';
 
@@ -74,15 +75,11 @@ export async function check(finder: Finder, kind: Kind, machines: Machine[], sig
         .answering(performance.now())
         .then((api) => api.bootId())
         .then(() => undefined, outageOnly),
-      Promise.all(
-        machines.map((machine) =>
-          limit(() => {
-            signal.throwIfAborted();
-            // One that dies between two questions is, at the second try, just a dead machine.
-            const ask = (): Promise<Concern[]> => concernsOf(finder, kind, machine);
-            return ask().catch(ask).catch(outageOnly);
-          }),
-        ),
+      askUntilSettled(machines, (machine) =>
+        limit(() => {
+          signal.throwIfAborted();
+          return concernsOf(finder, kind, machine).catch(outageOnly);
+        }),
       ),
     ]);
 
@@ -111,8 +108,23 @@ export async function check(finder: Finder, kind: Kind, machines: Machine[], sig
   }
 }
 
-const has = (result: Concern[] | Error | undefined, concern: string): boolean =>
+const has = (result: Result | undefined, concern: string): boolean =>
   Array.isArray(result) && result.some((one) => one === concern);
+
+/**
+ * In a crowd a dial can time out merely for being one of many, and a machine can die between two questions. So those in
+ * doubt are asked again, for as long as that clears some of them.
+ */
+async function askUntilSettled(machines: Machine[], ask: (machine: Machine) => Promise<Result>): Promise<Result[]> {
+  const inDoubt = (result: Result): boolean => result instanceof Error || has(result, 'endpoint-only');
+  let results = await Promise.all(machines.map(ask));
+  for (let before = Number.POSITIVE_INFINITY; ; ) {
+    const doubts = results.filter(inDoubt).length;
+    if (doubts === 0 || doubts >= before) return results;
+    before = doubts;
+    results = await Promise.all(results.map((result, at) => (inDoubt(result) ? ask(machines[at] as Machine) : result)));
+  }
+}
 
 function outageOnly(error: unknown): Error {
   if (error instanceof Outage || failed(error, 'lost')) return error;

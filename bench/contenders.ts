@@ -12,14 +12,18 @@ import { findPrograms } from '../worker/programs/find.js';
 import { temporalClient } from '../worker/temporal.js';
 import { cpuSeconds, kubernetesCalls, peakMegabytes, seconds } from './meters.js';
 import { CLUSTER, type Service, startService, writeConfig } from './service.js';
-import { SELECTOR, verify, type World } from './world.js';
+import { isOut, SELECTOR, verify, type World } from './world.js';
 
 const run = promisify(execFile);
 const SCRIPT = fileURLToPath(new URL('./script.js', import.meta.url));
 
-/** The end of every contender's race: the last healthy machine's Node is gone. */
+/** The end of every contender's race: the last healthy machine is out, and its Node is gone. */
 export async function untilRemoved({ sandbox, healthy }: World): Promise<void> {
-  await until('the Nodes to go', () => healthy.every(({ name }) => !sandbox.cluster.nodes.get(name)), HOUR);
+  await until(
+    'the Nodes to go',
+    () => healthy.every((machine) => isOut(machine) && !sandbox.cluster.nodes.get(machine.name)),
+    HOUR,
+  );
 }
 
 export async function bareScript(world: World, atOnce = world.leaving.length): Promise<number> {

@@ -52,12 +52,14 @@ export async function inWorld<T>(shape: Shape, measure: (world: World) => Promis
   }
 }
 
+export const isOut = ({ stage }: SimulatedMachine): boolean => ['maintenance', 'terminated', 'off'].includes(stage);
+
 /** A time counts only if the work was really done, and done safely. */
 export function verify({ sandbox, healthy }: World): void {
-  for (const { name, log, stage } of healthy) {
+  for (const machine of healthy) {
+    const { name, log, stage } = machine;
     const [release, ...more] = log.filter(({ action }) => action !== 'dropped');
-    const out = stage === 'maintenance' || stage === 'terminated' || stage === 'off';
-    if (!out || !release || more.length > 0 || release.pods.length > 0 || sandbox.cluster.nodes.get(name)) {
+    if (!isOut(machine) || !release || more.length > 0 || release.pods.length > 0 || sandbox.cluster.nodes.get(name)) {
       throw new Error(`${name} was not removed cleanly: it is ${stage}, after ${JSON.stringify(log)}`);
     }
   }

@@ -23,11 +23,10 @@ import {
   WORKFLOWS,
 } from '../model/protocol.js';
 import { describeOperation } from '../model/reasons.js';
-import { resultWithout, WORKFLOW_ENDED } from '../model/results.js';
+import { queuedStatus, resultWithout, WORKFLOW_ENDED } from '../model/results.js';
 import { machineAttributes, OPERATION, PHASE } from './attributes.js';
 import { backOff, historyIsLong } from './history.js';
 import type { machine } from './machine/machine.js';
-import { queuedStatus } from './machine/state.js';
 import { bullets, plain, timeOf } from './markdown.js';
 import { announce, signalled, surely, tellAdmission } from './proxies.js';
 import {

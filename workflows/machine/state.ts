@@ -1,7 +1,7 @@
 import type { Grant, Standing } from '../../model/admission/books.js';
 import type { Clock, Subject } from '../../model/look.js';
 import type { MachineStatus, Member, Operation } from '../../model/protocol.js';
-import { QUEUED } from '../../model/reasons.js';
+import { queuedStatus } from '../../model/results.js';
 import type { ParkedPhase } from '../../model/vocabulary.js';
 
 export interface MachineInput {
@@ -53,10 +53,6 @@ export interface MachineState extends Subject {
   status: MachineStatus;
   /** Said after the reason until the phase changes: why an order was refused, or why nothing automatic happens. */
   remark?: string;
-}
-
-export function queuedStatus(since: number): MachineStatus {
-  return { phase: 'queued', reason: QUEUED, since, timeline: [['queued', since]] };
 }
 
 export function initialState({ operation, machine }: MachineInput): MachineState {

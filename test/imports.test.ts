@@ -10,7 +10,7 @@ const MAY_IMPORT = {
   activities: [/^model\//],
   workflows: [/^model\//],
   worker: [/^(model|activities)\//],
-  api: [/^model\//, /^activities\/(cluster|life|planning\/plan|kubernetes\/[\w-]+)\.js$/],
+  api: [/^model\//, /^activities\/(cluster|life|planning\/plan|temporal\/runs|kubernetes\/[\w-]+)\.js$/],
   sandbox: [
     /^model\//,
     /^worker\/programs\//,

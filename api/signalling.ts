@@ -2,9 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Cluster } from '../activities/cluster.js';
 import { readNode } from '../activities/kubernetes/nodes.js';
 import { signOfLife } from '../activities/life.js';
+import type { Run } from '../activities/temporal/runs.js';
 import { SECOND } from '../model/duration.js';
 import { messageOf, Outage } from '../model/errors.js';
-import type { Machine } from '../model/machine.js';
 import { pin } from '../model/node.js';
 import {
   admissionId,
@@ -20,7 +20,7 @@ import type { ForceRemoveBody, SignalBody } from '../model/request.js';
 import type { OperationView } from '../model/views.js';
 import { poll, SETTLING } from './poll.js';
 import { Problem } from './problem.js';
-import type { Run } from './reading/workflows.js';
+import type { Pinned } from './reading/workflows.js';
 import type { Services } from './services.js';
 import { startOperation } from './starting.js';
 
@@ -56,8 +56,8 @@ export async function signalOperation(
 }
 
 /** An operation holds its machines a moment before their workflows start. */
-async function openWorkflow(services: Services, cluster: string, name: string): Promise<Run<unknown> | undefined> {
-  const look = async (): Promise<Run<unknown> | undefined> => {
+async function openWorkflow(services: Services, cluster: string, name: string): Promise<Run | undefined> {
+  const look = async (): Promise<Run | undefined> => {
     const run = await services.workflows.describe(machineId(cluster, name));
     return run?.open ? run : undefined;
   };
@@ -74,7 +74,7 @@ async function openWorkflow(services: Services, cluster: string, name: string): 
   );
 }
 
-async function signalRun(services: Services, run: Run<unknown>, name: string, body: object): Promise<boolean> {
+async function signalRun(services: Services, run: Run, name: string, body: object): Promise<boolean> {
   const { workflowId } = run;
   const isListed = async (): Promise<boolean> => {
     const now = await services.workflows.describe<MachineStatus>(workflowId);
@@ -105,10 +105,10 @@ export async function forceRemove(
 ): Promise<string> {
   const run = await openWorkflow(services, cluster.name, name);
   // Another machine may have taken its name since its operation pinned it.
-  const machine = run ? await services.workflows.pinnedBy(run) : await pinNow(cluster, name);
-  if (machine && !body.evenIfAlive) {
+  const pinned = run ? await services.workflows.pinnedBy(run) : await pinNow(cluster, name);
+  if (pinned && !body.evenIfAlive) {
     // A workflow looks again before it acts, so failing to look here need not keep the signal from it.
-    const sign = await signOfLife(cluster, machine, AbortSignal.timeout(LOOKING)).catch((error) => {
+    const sign = await signOfLife(cluster, pinned.machine, AbortSignal.timeout(LOOKING), pinned.kind).catch((error) => {
       if (!run) throw new Outage(`Cannot tell whether ${name} is alive, so nothing was done: ${messageOf(error)}`);
     });
     if (sign) {
@@ -125,8 +125,8 @@ export async function forceRemove(
   return startOperation(services, cluster.name, { request, caller, forceRemove });
 }
 
-async function pinNow(cluster: Cluster, name: string): Promise<Machine> {
+async function pinNow(cluster: Cluster, name: string): Promise<Pinned> {
   const node = await readNode(cluster, name);
   if (!node) throw new Problem(409, `${name} has left the cluster, so there is nothing to remove.`);
-  return pin(node);
+  return { machine: pin(node) };
 }

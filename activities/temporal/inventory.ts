@@ -1,10 +1,5 @@
 /** What the workflows ask of Temporal itself, to carry on when one of them has been terminated. */
-import {
-  type Client,
-  type WorkflowExecutionDescription,
-  type WorkflowExecutionInfo,
-  WorkflowNotFoundError,
-} from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import type { Grant } from '../../model/admission/books.js';
 import {
@@ -25,27 +20,17 @@ import {
   machineNameIn,
   type OperationStatus,
   operationId,
-  STATUS_MEMO,
   WORKFLOWS,
 } from '../../model/protocol.js';
 import { resultWithout, WORKFLOW_ENDED } from '../../model/results.js';
 import { FINAL_PHASES, isFinal } from '../../model/vocabulary.js';
 import { activitySignal } from '../heartbeat.js';
-
-type Execution = Omit<WorkflowExecutionInfo, 'raw'>;
+import { describeRun, listRuns, type Run, unlessNotFound } from './runs.js';
 
 const CUT_SHORT = `ExecutionStatus IN ("Terminated", "Failed", "TimedOut", "Canceled")`;
 const limit = pLimit(20);
 
-const isRunning = (info: Execution | undefined): boolean => info?.status.name === 'RUNNING';
-const operationOf = (info: Execution): string =>
-  String(info.typedSearchAttributes.get({ name: ATTRIBUTES.operation, type: 'KEYWORD' }));
-const statusOf = <Status>(info: Execution | undefined): Status | undefined =>
-  info?.memo?.[STATUS_MEMO] as Status | undefined;
-
-function unlessNotFound(error: unknown): undefined {
-  if (!(error instanceof WorkflowNotFoundError)) throw error;
-}
+const isRunning = (run: Run | undefined): boolean => run?.execution === 'RUNNING';
 
 export class Inventory {
   constructor(
@@ -78,8 +63,8 @@ export class Inventory {
   }
 
   async board(cluster: string): Promise<Board | undefined> {
-    const admission = await this.#describe(admissionId(cluster));
-    return isRunning(admission) ? (statusOf<Board>(admission) ?? {}) : undefined;
+    const admission = await this.#describe<Board>(admissionId(cluster));
+    return isRunning(admission) ? (admission?.status ?? {}) : undefined;
   }
 
   /** The listing lags, so the board that admission last posted is read too. */
@@ -88,14 +73,14 @@ export class Inventory {
     const open = await this.#list(
       `${inCluster} AND ${ATTRIBUTES.operation} IS NOT NULL AND ExecutionStatus = "Running"`,
     );
-    const ended = await this.#list(`WorkflowId = "${admissionId(cluster)}" AND ${CUT_SHORT}`);
-    const last = ended.sort((a, b) => Number(b.closeTime) - Number(a.closeTime))[0];
-    return [...new Set([...Object.keys(statusOf<Board>(last) ?? {}), ...open.map(operationOf)])];
+    const ended = await this.#list<Board>(`WorkflowId = "${admissionId(cluster)}" AND ${CUT_SHORT}`);
+    const last = ended.sort((a, b) => Number(b.endedAt) - Number(a.endedAt))[0];
+    return [...new Set([...Object.keys(last?.status ?? {}), ...open.flatMap(({ operation }) => operation ?? [])])];
   }
 
   async recover(cluster: string, id: string): Promise<Recovered | null> {
-    const parent = await this.#describe(operationId(id));
-    if (parent?.status.name === 'COMPLETED') return null;
+    const parent = await this.#describe<OperationStatus>(operationId(id));
+    if (parent?.execution === 'COMPLETED') return null;
     const own = isRunning(parent)
       ? await this.client.workflow.getHandle(operationId(id)).query<OperationStanding>(INTERNAL.standing)
       : undefined;
@@ -116,7 +101,7 @@ export class Inventory {
     }
     const operation = machines[0]?.operation ?? (parent && (await this.#operationIn(parent)));
     if (!operation) return null;
-    const { paused = false, cancelled = false, tripped } = statusOf<OperationStatus>(parent) ?? {};
+    const { paused = false, cancelled = false, tripped } = parent?.status ?? {};
     const report = { id, launched: true, paused, cancelled };
     return { operation, report, tripped, done: 0, spared: true, unstarted: [], machines: seated };
   }
@@ -147,15 +132,15 @@ export class Inventory {
   ): Promise<{ results: MachineResult[]; held: boolean }> {
     const wanted = new Set(open);
     const closed = `WorkflowType = "${WORKFLOWS.machine}" AND ExecutionStatus != "Running" AND ExecutionStatus != "ContinuedAsNew"`;
-    const ended = wanted.size === 0 ? [] : await this.#list(`${ATTRIBUTES.operation} = "${id}" AND ${closed}`);
+    const ended =
+      wanted.size === 0 ? [] : await this.#list<MachineStatus>(`${ATTRIBUTES.operation} = "${id}" AND ${closed}`);
     const results = new Map<string, MachineResult>();
-    for (const info of ended) {
-      const name = machineNameIn(info.workflowId);
-      const status = statusOf<MachineStatus>(info);
+    for (const { workflowId, status, endedAt } of ended) {
+      const name = machineNameIn(workflowId);
       if (!wanted.has(name)) continue;
       if (status && isFinal(status.phase)) results.set(name, { ...status, phase: status.phase, name });
-      else if (!results.has(name) && !(await this.#runsFor(info.workflowId, id))) {
-        results.set(name, resultWithout(name, WORKFLOW_ENDED, Number(info.closeTime)));
+      else if (!results.has(name) && !(await this.#runsFor(workflowId, id))) {
+        results.set(name, resultWithout(name, WORKFLOW_ENDED, Number(endedAt)));
       }
     }
     return { results: [...results.values()], held: id in ((await this.board(cluster)) ?? {}) };
@@ -171,23 +156,21 @@ export class Inventory {
   }
 
   /** A terminated workflow still answers queries, from its history. */
-  async #operationIn({ workflowId }: Execution): Promise<OperationStanding['operation'] | undefined> {
+  async #operationIn({ workflowId }: Run): Promise<OperationStanding['operation'] | undefined> {
     const standing = this.client.workflow.getHandle(workflowId).query<OperationStanding>(INTERNAL.standing);
     return standing.then(({ operation }) => operation).catch(() => undefined);
   }
 
   async #runsFor(workflowId: string, id: string): Promise<boolean> {
-    const info = await this.#describe(workflowId);
-    return info !== undefined && isRunning(info) && operationOf(info) === id;
+    const run = await this.#describe(workflowId);
+    return isRunning(run) && run?.operation === id;
   }
 
-  #describe(workflowId: string): Promise<WorkflowExecutionDescription | undefined> {
-    return limit(() => this.client.workflow.getHandle(workflowId).describe()).catch(unlessNotFound);
+  #describe<Status>(workflowId: string): Promise<Run<Status> | undefined> {
+    return limit(() => describeRun<Status>(this.client, workflowId));
   }
 
-  async #list(query: string): Promise<WorkflowExecutionInfo[]> {
-    const found: WorkflowExecutionInfo[] = [];
-    for await (const info of this.client.workflow.list({ query, pageSize: 1000 })) found.push(info);
-    return found;
+  #list<Status>(query: string): Promise<Run<Status>[]> {
+    return listRuns(this.client, query);
   }
 }

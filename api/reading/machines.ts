@@ -1,4 +1,5 @@
 import type { Cluster } from '../../activities/cluster.js';
+import type { Run } from '../../activities/temporal/runs.js';
 import { SECOND } from '../../model/duration.js';
 import { messageOf, Outage } from '../../model/errors.js';
 import type { Node } from '../../model/kubernetes.js';
@@ -19,7 +20,7 @@ import { within } from '../poll.js';
 import type { Operations } from './operations.js';
 import { showProgress, statusOf } from './progress.js';
 import type { SharedReads } from './shared.js';
-import type { Run, Workflows } from './workflows.js';
+import type { Workflows } from './workflows.js';
 
 const KUBERNETES_PATIENCE = 5 * SECOND;
 
@@ -100,7 +101,7 @@ export class Machines {
     if (run && !run.open && !waits && machine?.node) {
       // What became of an earlier machine of this name says nothing of this one.
       const pinned = await this.workflows.pinnedBy(run);
-      if (pinned?.systemUuid !== systemUuidOf(machine.node)) return show(machine);
+      if (pinned?.machine.systemUuid !== systemUuidOf(machine.node)) return show(machine);
     }
     return machine || work ? show(machine ?? { name }, work) : undefined;
   }

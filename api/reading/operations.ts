@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import type { Run } from '../../activities/temporal/runs.js';
 import { countPhases, stateOf } from '../../model/progress.js';
 import {
   ATTRIBUTES,
@@ -14,10 +15,11 @@ import {
   WORKFLOWS,
 } from '../../model/protocol.js';
 import { MOST_MACHINES } from '../../model/request.js';
+import { queuedStatus } from '../../model/results.js';
 import type { OperationFilter, OperationList, OperationSummary, OperationView } from '../../model/views.js';
-import { entering, iso, showNotes, showProgress, statusOf, waitingToStart } from './progress.js';
+import { entering, iso, showNotes, showProgress, statusOf } from './progress.js';
 import type { SharedReads } from './shared.js';
-import type { Run, Workflows } from './workflows.js';
+import type { Workflows } from './workflows.js';
 
 type OperationRun = Run<OperationStatus>;
 type Named = MachineStatus & { name: string };
@@ -119,7 +121,7 @@ export class Operations {
     const ended = `The operation's workflow ended as ${run.execution.toLowerCase()}`;
     const unstarted =
       run.endedAt === undefined
-        ? waitingToStart(startedAt)
+        ? queuedStatus(startedAt)
         : entering('cancelled', `${ended}, and this machine has no workflow`, run.endedAt);
 
     const others = [...input.unstarted.map(({ name }) => name), ...input.open].map((name): Named => {

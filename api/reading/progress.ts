@@ -1,9 +1,10 @@
 /** Turns what the workflows publish into what the API shows. */
+
+import type { Run } from '../../activities/temporal/runs.js';
 import type { MachineStatus, Note } from '../../model/protocol.js';
-import { QUEUED } from '../../model/reasons.js';
+import { queuedStatus } from '../../model/results.js';
 import type { MachineProgress } from '../../model/views.js';
 import { isFinal, type Phase } from '../../model/vocabulary.js';
-import type { Run } from './workflows.js';
 
 export const iso = (ms: number): string => new Date(ms).toISOString();
 
@@ -25,11 +26,9 @@ export function entering(phase: Phase, reason: string, at: number, before?: Mach
   return { ...before, phase, reason, since: at, timeline: [...(before?.timeline ?? []), [phase, at]] };
 }
 
-export const waitingToStart = (since: number): MachineStatus => entering('queued', QUEUED, since);
-
 /** A workflow that is ended from outside gets no chance to publish a last status. */
 export function statusOf(run: Run<MachineStatus>): MachineStatus {
-  const status = run.status ?? waitingToStart(run.startedAt);
+  const status = run.status ?? queuedStatus(run.startedAt);
   if (run.endedAt === undefined || isFinal(status.phase)) return status;
   const reason = `Its workflow ended as ${run.execution.toLowerCase()} while it was ${status.phase}; check the machine and its Node`;
   return entering('cancelled', reason, run.endedAt, status);

@@ -12,6 +12,9 @@ x-slipway: &slipway
   volumes:
     - ./deploy/compose/slipway.yaml:/etc/slipway/slipway.yaml:ro
     - ./deploy/compose/secrets:/etc/slipway/secrets:ro
+  healthcheck:
+    test: [CMD, node, -e, "fetch('http://127.0.0.1:8080/readyz').then((reply) => process.exit(reply.ok ? 0 : 1))"]
+    interval: 10s
   depends_on:
     temporal-namespace: { condition: service_completed_successfully }
 
@@ -27,9 +30,6 @@ services:
     <<: *slipway
     command: [api, --config, /etc/slipway/slipway.yaml]
     ports: ["127.0.0.1:8080:8080"]
-    healthcheck:
-      test: [CMD, node, -e, "fetch('http://127.0.0.1:8080/readyz').then((reply) => process.exit(reply.ok ? 0 : 1))"]
-      interval: 10s
 
   worker:
     <<: *slipway

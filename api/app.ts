@@ -11,6 +11,7 @@ import { answerWithProblem, BODY_LIMIT, Problem } from './problem.js';
 import { janitorRoutes } from './routes/janitor.js';
 import { machineRoutes } from './routes/machines.js';
 import { operationRoutes } from './routes/operations.js';
+import { probeRoutes } from './routes/probes.js';
 import { serviceRoutes } from './routes/service.js';
 import { type Backends, servicesOver } from './services.js';
 
@@ -20,16 +21,7 @@ export interface ApiSettings extends GuardSettings {
 }
 
 export async function buildApi(backends: Backends, settings: ApiSettings): Promise<FastifyInstance> {
-  const app: FastifyInstance = fastify({
-    https: settings.tls ?? null,
-    loggerInstance: backends.log as FastifyBaseLogger,
-    logController: new LogController({ disableRequestLogging: true }),
-    bodyLimit: BODY_LIMIT,
-    requestTimeout: MINUTE,
-    routerOptions: { maxParamLength: 1000 },
-    frameworkErrors: answerWithProblem,
-  });
-  app.setErrorHandler(answerWithProblem);
+  const app = newServer(backends, settings.tls);
   app.setNotFoundHandler(({ method, url }) => {
     throw new Problem(404, `There is no route ${method} ${url}. /openapi.json lists them.`);
   });
@@ -37,15 +29,36 @@ export async function buildApi(backends: Backends, settings: ApiSettings): Promi
     const entry = { method, url, status: statusCode, caller: caller?.name, ms: Math.round(elapsedTime) };
     log[method === 'GET' && statusCode < 400 ? 'debug' : 'info'](entry, 'request');
   });
-  readBodies(app);
   await guard(app, settings);
   await describeRoutes(app, settings.version);
 
   const services = servicesOver(backends);
   serveMetrics(app, services);
-  const plugins = [serviceRoutes, operationRoutes, machineRoutes, janitorRoutes];
+  const plugins = [probeRoutes, serviceRoutes, operationRoutes, machineRoutes, janitorRoutes];
   for (const routes of plugins) await app.register(routes, { services });
   await app.register(pageRoutes);
+  return app;
+}
+
+/** All that a worker serves: it tells of nothing but its own health, so it asks for no token. */
+export async function buildProbes(backends: Backends): Promise<FastifyInstance> {
+  const app = newServer(backends);
+  await app.register(probeRoutes, { services: servicesOver(backends) });
+  return app;
+}
+
+function newServer({ log }: Backends, tls?: ApiSettings['tls']): FastifyInstance {
+  const app: FastifyInstance = fastify({
+    https: tls ?? null,
+    loggerInstance: log as FastifyBaseLogger,
+    logController: new LogController({ disableRequestLogging: true }),
+    bodyLimit: BODY_LIMIT,
+    requestTimeout: MINUTE,
+    routerOptions: { maxParamLength: 1000 },
+    frameworkErrors: answerWithProblem,
+  });
+  app.setErrorHandler(answerWithProblem);
+  readBodies(app);
   return app;
 }
 

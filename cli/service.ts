@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
+import type { FastifyInstance } from 'fastify';
 import type { Logger } from 'pino';
 import type { Cluster } from '../activities/cluster.js';
 import type { Subscriber } from '../activities/notifier.js';
-import { buildApi } from '../api/app.js';
+import { buildApi, buildProbes } from '../api/app.js';
 import { splitAddress } from '../model/address.js';
 import { DEFAULT_TASK_QUEUE } from '../model/config.js';
 import { SECOND } from '../model/duration.js';
@@ -26,7 +27,6 @@ const USUAL_PORTS = { port: 7233, uiPort: 8233 };
 
 /** The API, the worker or both, in this process. */
 export class Service {
-  url?: string;
   /** Rejects when a part that the service cannot do without has died. */
   readonly failed: Promise<never>;
   #fail: (error: unknown) => void = () => {};
@@ -59,20 +59,31 @@ export class Service {
     const access = given ? temporalAccess(config, given) : await this.#embedTemporal();
     const temporal = temporalClient(access);
     if (mode !== 'api') await this.#work(access, temporal, clusters, subscribers);
-    if (!settings) return;
 
     const { taskQueue, uiUrl } = access;
-    const workerIsUp = mode === 'serve' ? () => this.#workerIsUp : undefined;
-    const api = await buildApi({ clusters, temporal, taskQueue, uiUrl, log, workerIsUp }, settings);
-    this.url = await api.listen(splitAddress(config.settings.listen)).catch((error) => {
-      throw config.mistake(['listen'], messageOf(error));
-    });
-    this.#closers.push(() => Promise.race([api.close(), sleep(CLOSING)]));
-    log.info({ url: this.url, temporalUi: uiUrl }, 'Slipway is up');
+    const workerIsUp = mode === 'api' ? undefined : () => this.#workerIsUp;
+    const backends = { clusters, temporal, taskQueue, uiUrl, log, workerIsUp };
+    const { listen, worker } = config.settings;
+    if (settings) {
+      const url = await this.#listen(await buildApi(backends, settings), listen, ['listen']);
+      log.info({ url, temporalUi: uiUrl }, 'Slipway is up');
+    } else if (worker.listen) {
+      const url = await this.#listen(await buildProbes(backends), worker.listen, ['worker', 'listen']);
+      log.info({ url }, 'the worker answers probes');
+    }
   }
 
   async stop(): Promise<void> {
     for (const close of this.#closers.splice(0).reverse()) await close();
+  }
+
+  /** `key` is where the config has the address. */
+  async #listen(server: FastifyInstance, address: string, key: string[]): Promise<string> {
+    const url = await server.listen(splitAddress(address)).catch((error) => {
+      throw this.config.mistake(key, messageOf(error));
+    });
+    this.#closers.push(() => Promise.race([server.close(), sleep(CLOSING)]));
+    return url;
   }
 
   /** On Temporal's usual ports where they are free, so that the `temporal` command finds it with no flags. */

@@ -88,13 +88,18 @@ const service = {
   notifications: notificationSettings,
   worker: z
     .strictObject({
+      listen: address('0.0.0.0:8081')
+        .optional()
+        .describe(
+          'Where `slipway worker` answers `/healthz` and `/readyz`, in plain HTTP with no token. Left out: nowhere.',
+        ),
       activitySlots: wholeNumber(10).default(12_000).describe('Each machine holds up to two while it waits.'),
       cachedWorkflows: wholeNumber(10)
         .default(6000)
         .describe('Keep it above the number of machines that move at once.'),
     })
     .prefault({})
-    .describe("One worker's size. The defaults leave room for 5,000 machines at once."),
+    .describe('For each worker. The default sizes leave room for 5,000 machines at once.'),
 };
 
 const access = {

@@ -1,5 +1,6 @@
 # Read by the API and the worker of docker-compose.yml. docs/config.md has every key.
 listen: 0.0.0.0:8080
+worker: { listen: 127.0.0.1:8080 }
 auth:
   tokens:
     - { name: ops, role: operator, tokenFile: secrets/ops.token }

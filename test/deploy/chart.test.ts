@@ -45,15 +45,25 @@ test.each([
 });
 
 test.each([
-  ['api', '0.0.0.0:8080'],
-  ['worker', '127.0.0.1:8080'],
-])("the %s's config loads, and Slipway knows its pods for its own", async (component, listen) => {
-  const find = await render();
+  ['api', { listen: '0.0.0.0:8080' }, 'HTTPS'],
+  ['worker', { worker: { listen: '0.0.0.0:8080', activitySlots: 50 } }, 'HTTP'],
+])("the %s's config loads and fits its probes, and Slipway knows its pods", async (component, listens, scheme) => {
+  const tls = { certFile: 'secrets/tls.crt', keyFile: 'secrets/tls.key' };
+  const find = await render({}, { config: { tls, worker: { activitySlots: 50 } } });
   const [{ data }] = find(/^Secret$/, component);
   const file = folderWith({ 'slipway.yaml': Buffer.from(data['slipway.yaml'], 'base64').toString() });
-  expect(new Config(file('slipway.yaml')).settings).toMatchObject({ listen, temporal: { address: 'temporal:7233' } });
+  expect(new Config(file('slipway.yaml')).settings).toMatchObject({
+    ...listens,
+    temporal: { address: 'temporal:7233' },
+  });
   const [{ spec }] = find(/^Deployment$/, component);
   expect(isFooting(spec.template)).toBe(true);
+  expect(spec.template.spec.containers[0]).toMatchObject({
+    args: [component, '--config', '/etc/slipway/slipway.yaml'],
+    ports: [{ name: 'http', containerPort: 8080 }],
+    livenessProbe: { httpGet: { path: '/healthz', port: 'http', scheme } },
+    readinessProbe: { httpGet: { path: '/readyz', port: 'http', scheme } },
+  });
   expect(spec.template.spec.containers[0].image).toBe(
     `registry.invalid/slipway:${JSON.parse(readFileSync(fromRoot('package.json'), 'utf8')).version}`,
   );
@@ -73,6 +83,7 @@ test.each([
   [{ image: { repository: '' } }, 'image.repository is required'],
   [{ config: { temporal: { address: '' } } }, 'config.temporal.address is required'],
   [{ config: { listen: ':9000' } }, 'config.listen is set by the chart'],
+  [{ config: { worker: { listen: ':9000' } } }, 'config.worker.listen is set by the chart'],
   [{ worker: { replica: 3 } }, 'replica'],
 ])('the values %j are refused by name', async (values, complaint) => {
   await expect(render({}, values)).rejects.toThrow(complaint);

@@ -26,9 +26,11 @@ test.for(['api', 'worker'])('the config that the %s mounts loads, and fits the o
   const { command, volumes } = all[mode];
   expect(command.slice(0, 2)).toEqual([mode, '--config']);
   const config = new Config(volumes.find(({ target }) => target === command[2]).source);
-  const { listen, temporal, keyFile, auth, clusters } = config.settings;
+  const { listen, worker, temporal, keyFile, auth, clusters } = config.settings;
 
   expect(splitAddress(listen)).toEqual({ host: '0.0.0.0', port: all.api.ports[0].target });
+  const probed = splitAddress(mode === 'api' ? listen : worker.listen).port;
+  expect(all[mode].healthcheck.test.at(-1)).toContain(`127.0.0.1:${probed}/readyz`);
   expect(temporal.address).toBe(`temporal:${all.temporal.ports[0].target}`);
   expect(new URL(temporal.uiUrl).port).toBe(all['temporal-ui'].ports[0].published);
   expect(temporal.namespace).toBe(all['temporal-ui'].environment.TEMPORAL_DEFAULT_NAMESPACE);

@@ -8,7 +8,7 @@ image:
 # A Secret that you make, in the release's namespace. Each of its keys is the file secrets/KEY to the config.
 secretName: slipway-credentials
 
-# Slipway's config file, but for `listen`. A cluster with no `kubeconfig` is the one that the chart is installed in.
+# Slipway's config file, but for `listen` and `worker.listen`. A cluster with no `kubeconfig` is the chart's own.
 config:
   temporal:
     # Required.

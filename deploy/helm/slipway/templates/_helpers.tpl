@@ -18,26 +18,22 @@ labels:
   {{- include "slipway.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* A worker runs `serve` for the sake of its probes, with an API that nothing outside its pod can reach. */}}
 {{- define "slipway.config" -}}
 {{- $config := (first .).Values.config }}
 {{- $_ := required "config.temporal.address is required: the host and port of Temporal's frontend" $config.temporal.address }}
 {{- if not $config.clusters }}{{ fail "config.clusters must hold at least one cluster" }}{{ end }}
 {{- if $config.listen }}{{ fail "config.listen is set by the chart: leave it out" }}{{ end }}
+{{- if ($config.worker).listen }}{{ fail "config.worker.listen is set by the chart: leave it out" }}{{ end }}
 {{- if eq (last .) "api" }}
 {{- set (omit $config "keyFile") "listen" "0.0.0.0:8080" | toYaml }}
 {{- else }}
-{{- set (omit $config "tls") "listen" "127.0.0.1:8080" | toYaml }}
+{{- merge (dict "worker" (dict "listen" "0.0.0.0:8080")) (omit $config "tls" "auth") | toYaml }}
 {{- end }}
 {{- end }}
 
 {{/* Takes (list $ component path). */}}
 {{- define "slipway.probe" -}}
-{{- if eq (index . 1) "api" -}}
-httpGet: { path: {{ last . }}, port: http, scheme: {{ if (first .).Values.config.tls }}HTTPS{{ else }}HTTP{{ end }} }
-{{- else -}}
-exec:
-  command: [node, -e, "fetch('http://127.0.0.1:8080{{ last . }}').then((reply) => process.exit(reply.ok ? 0 : 1))"]
-{{- end }}
+{{- $tls := and (eq (index . 1) "api") (first .).Values.config.tls -}}
+httpGet: { path: {{ last . }}, port: http, scheme: {{ if $tls }}HTTPS{{ else }}HTTP{{ end }} }
 timeoutSeconds: 10
 {{- end }}

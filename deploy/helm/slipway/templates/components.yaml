@@ -47,11 +47,9 @@ spec:
       containers:
         - name: slipway
           image: "{{ required "image.repository is required: build the Dockerfile and push it" $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}"
-          args: [{{ eq $component "api" | ternary "api" "serve" }}, --config, /etc/slipway/slipway.yaml]
+          args: [{{ $component }}, --config, /etc/slipway/slipway.yaml]
           env: {{ toJson $values.env }}
-          {{- if eq $component "api" }}
           ports: [{ name: http, containerPort: 8080 }]
-          {{- end }}
           resources: {{ toJson $values.resources }}
           readinessProbe:
             {{- include "slipway.probe" (append $it "/readyz") | nindent 12 }}

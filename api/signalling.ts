@@ -112,7 +112,8 @@ export async function forceRemove(
       if (!run) throw new Outage(`Cannot tell whether ${name} is alive, so nothing was done: ${messageOf(error)}`);
     });
     if (sign) {
-      const advice = 'Power it off first, or set evenIfAlive if you are sure that it writes to no volume.';
+      const advice =
+        'Power it off first, or set evenIfAlive (--even-if-alive) if you are sure that it writes to no volume.';
       throw new Problem(409, `${name} is alive: ${sign}. Nothing was done. ${advice}`);
     }
   }

@@ -43,7 +43,7 @@ ${kube.file ? `    kubeconfig: ${quoted(kube.file)}\n` : ''}    context: ${quote
       driver: talos
       talosconfig: ${quoted(talos.file)}
       context: ${quoted(talos.context)}
-    # However many operations run, keep this much of the cluster up:
+    # However many operations run, let no more than this be down at once:
     # budgets:
     #   - { maxUnavailable: 20% }
 `,

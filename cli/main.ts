@@ -9,15 +9,18 @@ import { findingLines } from './show/views.js';
 // Whoever read the output, such as `head`, has had enough.
 process.stdout.on('error', () => process.exit(EXIT.error));
 
+function explain(error: unknown): string[] {
+  if (!(error instanceof SlipwayError)) return inert(messageOf(error).split('\n'));
+  if (error.blockers) return [...findingLines('Blocker', inert(error.blockers)), 'Nothing was started.'];
+  const advice = error.status === 0 ? ['Start `slipway serve`, or give its address with --server.'] : [];
+  return [inert(error.message), ...advice];
+}
+
 try {
   await buildProgram().parseAsync();
 } catch (error) {
-  const blockers = error instanceof SlipwayError ? error.blockers : undefined;
-  const lines = error instanceof SlipwayError ? [error.message] : messageOf(error).split('\n');
-  console.error(
-    (blockers ? [...findingLines('Blocker', inert(blockers)), 'Nothing was started.'] : inert(lines)).join('\n'),
-  );
-  process.exitCode = blockers ? EXIT.refused : EXIT.error;
+  console.error(explain(error).join('\n'));
+  process.exitCode = error instanceof SlipwayError && error.blockers ? EXIT.refused : EXIT.error;
 }
 // A client that still retries a server which has gone must not keep the process alive.
 process.stdout.write('', () => process.exit());

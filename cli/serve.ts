@@ -1,10 +1,10 @@
 import { pino } from 'pino';
-import { Config } from '../worker/config.js';
+import { loadConfig } from './config.js';
 import { interrupted } from './interrupt.js';
 import { type Mode, Service } from './service.js';
 
 export async function serve(mode: Mode, file: string): Promise<void> {
-  const config = new Config(file);
+  const config = loadConfig(file);
   const log = pino({
     level: config.settings.logLevel,
     timestamp: pino.stdTimeFunctions.isoTime,

@@ -28,7 +28,9 @@ export function addMachineCommands(program: Command): void {
       .action((names: string[], options: Options) => give(name, orderFrom(options), [...new Set(names)], options));
 
   ordering('force-remove', 'remove dead machines, and free their volumes', ({ evenIfAlive, reason }) => ({
-    question: 'Their pods are deleted and their volumes freed. One that still runs would corrupt those. Go ahead?',
+    question:
+      'This deletes their pods and Nodes and frees their volumes, which one that still runs would corrupt.\n' +
+      'Their disks are not wiped. Go ahead?',
     send: ({ client }, cluster, name) => client.forceRemove(cluster, name, { evenIfAlive, reason }),
   }))
     .option('--even-if-alive', 'you vouch that they write to no volume, whatever they show')

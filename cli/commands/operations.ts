@@ -1,5 +1,6 @@
 import { Argument, type Command } from 'commander';
 import { type Request, SlipwayError } from '../../api/client.js';
+import { EFFECTS } from '../../api/wording.js';
 import { toMs } from '../../model/duration.js';
 import { counted } from '../../model/finding.js';
 import type { Plan } from '../../model/plan.js';
@@ -11,13 +12,6 @@ import { policyFlag, reasonFlag, selectorFlag, waitFlag, wholeNumber, yesFlag } 
 
 type Options = RemoteOptions &
   Pick<Request, 'selector' | 'count' | 'targetSize' | 'policy'> & { dryRun?: boolean; idempotencyKey?: string };
-
-const SUMMARIES: Record<Exclude<Kind, 'delete-cluster'>, string> = {
-  'scale-down': 'drain machines, reset them and take them out of the cluster',
-  recycle: 'drain machines, reset them and bring them back',
-  reboot: 'drain machines, reboot them and bring them back',
-  join: 'bring released machines back into the cluster',
-};
 
 const choosing = (command: Command): Command =>
   command
@@ -36,11 +30,13 @@ const starting = (command: Command): Command =>
     .option('--idempotency-key <key>', 'with --yes: a repeat gives the same operation');
 
 export function addOperationCommands(program: Command): void {
-  for (const [kind, summary] of Object.entries(SUMMARIES) as [Kind, string][]) {
-    starting(choosing(remoteCommand(program, kind, summary))).action((names, options) => run(kind, names, options));
+  for (const kind of KINDS.filter((each) => each !== 'delete-cluster')) {
+    starting(choosing(remoteCommand(program, kind, EFFECTS[kind]))).action((names, options) =>
+      run(kind, names, options),
+    );
   }
-  starting(remoteCommand(program, 'delete-cluster <cluster>', 'reset every machine of a cluster')).action(
-    (cluster, options) => run('delete-cluster', [], { ...options, cluster }),
+  starting(remoteCommand(program, 'delete-cluster <cluster>', EFFECTS['delete-cluster'])).action((cluster, options) =>
+    run('delete-cluster', [], { ...options, cluster }),
   );
   const plan = remoteCommand(program, 'plan', 'show what an operation would do');
   choosing(plan.addArgument(new Argument('<kind>', 'the operation').choices(KINDS)))
@@ -66,6 +62,9 @@ export function addOperationCommands(program: Command): void {
 async function run(kind: Kind, names: string[], options: Options): Promise<void> {
   const { selector, count, targetSize, policy, reason, idempotencyKey } = options;
   if (idempotencyKey !== undefined && !options.yes) throw new Error('--idempotency-key needs --yes.');
+  if (kind !== 'delete-cluster' && (names[0] ?? selector ?? count ?? targetSize) === undefined) {
+    throw new Error('Name the machines, or choose them with --selector, --count or --target-size.');
+  }
   const remote = new Remote(options);
   const cluster = await remote.cluster();
   const common = { kind, policy, reason, confirm: kind === 'delete-cluster' ? cluster : undefined };
@@ -91,7 +90,7 @@ async function run(kind: Kind, names: string[], options: Options): Promise<void>
   const namesIn = ({ machines }: Plan): string[] => machines.map(({ name }) => name).sort();
   const machines = namesIn(plan);
   if (kind !== 'delete-cluster') {
-    await remote.confirm(`Go ahead with ${counted(machines.length, 'machine')}?`);
+    await remote.confirm(`This will ${EFFECTS[kind]}.\nGo ahead with ${counted(machines.length, 'machine')}?`);
     return start({ ...common, machines }, plan);
   }
   await remote.confirm(`This resets all ${machines.length} machines, and the cluster is then gone.`, cluster);

@@ -5,7 +5,7 @@ import { machineLines, machineListLines, operationListLines, reportLines } from 
 import { selectorFlag, wholeNumber } from './flags.js';
 
 export function addReadingCommands(program: Command): void {
-  const list = program.command('list').description('list operations, or with `list machines`, machines');
+  const list = program.command('list').alias('get').description('list operations, or with `list machines`, machines');
 
   remoteCommand(list, 'operations', 'list operations, the newest first', true)
     .addOption(new Option('--state <state>', 'only those in this state').choices(STATES))
@@ -18,6 +18,7 @@ export function addReadingCommands(program: Command): void {
     });
 
   remoteCommand(list, 'machines', 'list the Nodes, and the machines that have left')
+    .aliases(['machine', 'nodes'])
     .addOption(selectorFlag())
     .addOption(new Option('--phase <phase>', 'only those in this phase').choices(PHASES))
     .option('--state <state>', 'member, released, unproven, force-removed or resetting')

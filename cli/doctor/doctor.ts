@@ -3,12 +3,12 @@ import type { Cluster } from '../../activities/cluster.js';
 import { formatMs, SECOND } from '../../model/duration.js';
 import { counted } from '../../model/finding.js';
 import { buildClusters, closeClusters } from '../../worker/clusters.js';
-import { Config } from '../../worker/config.js';
 import { recordKey } from '../../worker/key.js';
 import { missingAttributes } from '../../worker/namespace.js';
 import { findPrograms } from '../../worker/programs/find.js';
 import { type TemporalAccess, temporalAccess, temporalClient } from '../../worker/temporal.js';
 import { apiSettings } from '../api-settings.js';
+import { loadConfig } from '../config.js';
 import { EXIT } from '../follow.js';
 import { inert, json, paint, table } from '../show/text.js';
 import { type Check, check, type Outcome, ok } from './check.js';
@@ -32,7 +32,7 @@ async function examine(file: string): Promise<Check[]> {
   let clusters = new Map<string, Cluster>();
   let access: TemporalAccess | undefined;
   const loaded = await check('config', async () => {
-    const config = new Config(file);
+    const config = loadConfig(file);
     const { temporal, keyFile } = config.settings;
     apiSettings(config);
     if (keyFile) recordKey(config, { mayMake: false });

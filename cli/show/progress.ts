@@ -1,6 +1,7 @@
 import { createLogUpdate } from 'log-update';
+import { enteredAt } from '../../api/timeline.js';
+import { titleOf } from '../../api/wording.js';
 import { formatMs, SECOND } from '../../model/duration.js';
-import { counted } from '../../model/finding.js';
 import type { OperationMachine, OperationView } from '../../model/views.js';
 import { isFinal, isParked, PHASES, type Phase } from '../../model/vocabulary.js';
 import { ago, inert, paint, painted, styleOf, table } from './text.js';
@@ -66,18 +67,18 @@ export class Progress {
   }
 
   #picture(operation: OperationView): string[] {
-    const { id, kind, size, cluster, state, reason, startedAt, endedAt, machines } = operation;
+    const { id, cluster, state, reason, startedAt, endedAt, machines } = operation;
     const left = state === 'running' ? timeLeft(operation, Date.now(), this.plannedMs) : 0;
     const elapsed = ago(startedAt, endedAt ? Date.parse(endedAt) : undefined);
     const rank = ({ phase }: OperationMachine): number => (isParked(phase) ? 0 : phase === 'queued' ? 2 : 1);
     const open = machines
       .filter(({ phase }) => !isFinal(phase))
-      .sort((a, b) => rank(a) - rank(b) || a.since.localeCompare(b.since));
+      .sort((a, b) => rank(a) - rank(b) || enteredAt(a).localeCompare(enteredAt(b)));
     const rows = open
       .slice(0, MOST_ROWS)
-      .map(({ name, phase, since, reason }) => [name, painted(phase), ago(since), reason]);
+      .map((machine) => [machine.name, painted(machine.phase), ago(enteredAt(machine)), machine.reason]);
     return [
-      `${paint('bold', `${kind} of ${counted(size, 'machine')}`)} in ${cluster} (${id})`,
+      `${paint('bold', titleOf(operation))} in ${cluster} (${id})`,
       `${bar(operation)}  ${painted(state)}, ${elapsed}${left >= SECOND ? `, about ${formatMs(left)} left` : ''}`,
       countsOf(operation),
       ...(reason ? [reason] : []),

@@ -1,6 +1,8 @@
 /** Each of these turns an answer of the API, already made `inert`, into lines. */
+import { enteredAt } from '../../api/timeline.js';
+import { labelOf, titleOf } from '../../api/wording.js';
 import { formatMs, SECOND } from '../../model/duration.js';
-import { counted, type Finding } from '../../model/finding.js';
+import type { Finding } from '../../model/finding.js';
 import type { Plan } from '../../model/plan.js';
 import type { MachineList, MachineView, OperationList, OperationReport, OperationSummary } from '../../model/views.js';
 import { PHASES } from '../../model/vocabulary.js';
@@ -18,17 +20,12 @@ export function findingLines(label: 'Blocker' | 'Warning', findings: Finding[] =
 
 /** It lists every machine, however many: the question that follows is about exactly these. */
 export function planLines({ kind, machines, warnings, blockers, estimate }: Plan, cluster: string): string[] {
-  const rows = machines.map(({ name, zone, controlPlane, pods, why }) => [
-    controlPlane ? `${name} (control plane)` : name,
-    zone,
-    `${pods.length}`,
-    why,
-  ]);
+  const rows = machines.map((machine) => [labelOf(machine), machine.zone, `${machine.pods.length}`, machine.why]);
   return [
     ...(rows.length > 0 ? [...table([['MACHINE', 'ZONE', 'PODS', 'WHY'], ...rows]), ''] : []),
     ...findingLines('Warning', warnings),
     ...findingLines('Blocker', blockers),
-    `${kind} of ${counted(machines.length, 'machine')} in ${cluster}: ${blockers.length > 0 ? 'refused' : `about ${estimate}`}.`,
+    `${titleOf({ kind, size: machines.length })} in ${cluster}: ${blockers.length > 0 ? 'refused' : `about ${estimate}`}.`,
   ];
 }
 
@@ -48,8 +45,16 @@ function standingOf({ state, ready, cordoned }: MachineView): string | undefined
 
 export function machineListLines({ machines, warning }: MachineList): string[] {
   const rows = machines.map((machine) => {
-    const { name, zone, operation, phase, since, reason } = machine;
-    return [name, standingOf(machine), zone, operation, phase && painted(phase), since && ago(since), reason];
+    const { zone, operation, phase, reason } = machine;
+    return [
+      labelOf(machine),
+      standingOf(machine),
+      zone,
+      operation,
+      phase && painted(phase),
+      phase && ago(enteredAt(machine)),
+      reason,
+    ];
   });
   const header = ['NAME', 'STATUS', 'ZONE', 'OPERATION', 'PHASE', 'FOR', 'REASON'];
   return [
@@ -68,7 +73,7 @@ const section = (title: string, lines: string[]): string[] => (lines.length > 0 
 const noteLines = (notes: MachineView['notes'] = []): string[] => notes.map(({ at, text }) => `  ${at}   ${text}`);
 
 export function machineLines(machine: MachineView): string[] {
-  const { phase, since, timeline = [], evidence, record } = machine;
+  const { phase, timeline = [], evidence, record } = machine;
   const steps = timeline.map(({ phase, at }, index) => {
     const next = timeline[index + 1];
     return [at, painted(phase), next ? formatMs(Date.parse(next.at) - Date.parse(at)) : ''];
@@ -76,14 +81,14 @@ export function machineLines(machine: MachineView): string[] {
   const { at, powerState, health, trouble, log = [] } = evidence ?? {};
   return [
     ...fields({
-      Name: machine.name + (machine.controlPlane ? ' (control plane)' : ''),
+      Name: labelOf(machine),
       Status: standingOf(machine),
       Zone: machine.zone,
       Address: machine.address,
       'System UUID': machine.systemUuid,
       Record: record && `${record.state} at ${record.at}`,
       Operation: machine.operation,
-      Phase: phase && `${painted(phase)}${since ? `, for ${ago(since)}` : ''}`,
+      Phase: phase && `${painted(phase)}, for ${ago(enteredAt(machine))}`,
       Reason: machine.reason,
       Temporal: machine.temporalUrl,
     }),

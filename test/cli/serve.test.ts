@@ -38,6 +38,16 @@ test.each([
   expect([code, stdout, stderr.trimEnd().split('\n')]).toEqual([1, '', [expect.stringContaining(complaint)]]);
 });
 
+test.each([
+  ['serve', 'slipway init'],
+  ['doctor', 'slipway init'],
+  ['scale-down', '--selector, --count or --target-size'],
+  ['get nodes --server http://127.0.0.1:1', 'Start `slipway serve`'],
+])('`%s` comes too early or says too little, and is told what to do', async (line, advice) => {
+  const { code, stdout, stderr } = await runSlipway(line.split(' '), { cwd: folderWith()() });
+  expect([code, stdout + stderr]).toEqual([1, expect.stringContaining(advice)]);
+});
+
 test('a port that is taken is told by its key', async () => {
   const taken = createServer().listen(0, '127.0.0.1');
   await once(taken, 'listening');
@@ -73,6 +83,27 @@ test('serve embeds Temporal with its retention, starts with its cluster out of r
     true,
   ]);
   expect(service.log).not.toContain('kube-secret');
+});
+
+test('a worker is alive without Temporal, is ready only with it, and serves no API', async () => {
+  const [port, listen] = [await freePort(), `127.0.0.1:${await freePort()}`];
+  const config = { worker: { listen }, temporal: { address: `127.0.0.1:${port}` }, keyFile: at('secret') };
+  const starting = serviceWith(config, 'worker').start();
+  const statusOf = (path) =>
+    fetch(`http://${listen}${path}`).then(
+      ({ status }) => status,
+      () => 0,
+    );
+  await until('it to be alive', async () => (await statusOf('/healthz')) === 200);
+  expect(await Promise.all(['/readyz', '/v1/operations', '/'].map(statusOf))).toEqual([503, 404, 404]);
+
+  const temporal = await startEmbeddedTemporal({ port });
+  onTestFinished(() => temporal.kill());
+  await starting;
+  await until('it to be ready', async () => (await statusOf('/readyz')) === 200);
+  await temporal.kill();
+  await until('it to be unready', async () => (await statusOf('/readyz')) === 503);
+  expect(await statusOf('/healthz')).toBe(200);
 });
 
 test('it serves HTTPS, and waits for a Temporal that wants mutual TLS and an API key', async () => {

@@ -1,6 +1,7 @@
 import type { JSX, TargetedKeyboardEvent } from 'preact';
 import { useState } from 'preact/hooks';
 import type { MachineView } from '../../../model/views.js';
+import { labelOf } from '../../wording.js';
 import { keyOf, lookOf, SIGNS } from './looks.js';
 import { useSession } from './session.js';
 
@@ -19,7 +20,7 @@ export function Cells({ groups, named }: Props): JSX.Element {
   function cell(machine: MachineView): JSX.Element {
     const { name, systemUuid, reason, controlPlane } = machine;
     const [key, look] = [keyOf(machine), lookOf(machine)];
-    const label = `${name}${controlPlane ? ' (control plane)' : ''}: ${look}`;
+    const label = `${labelOf(machine)}: ${look}`;
     return (
       <button
         key={key}

@@ -20,11 +20,11 @@ export function Fleet({ machines, groupBy, onGroupBy }: Props): JSX.Element {
   const [only, setOnly] = useState<Look>();
   const [search, setSearch] = useState('');
   const all = machines ?? [];
-  const byLook = groupsOf(all, lookOf);
+  const byLook = Map.groupBy(all, lookOf);
   const keys = new Set([...all.flatMap(({ labels }) => Object.keys(labels)), groupBy ?? []].flat());
   const wanted = search.trim().toLowerCase();
   const shown = all.filter((machine) => machine.name.includes(wanted) && (!only || lookOf(machine) === only));
-  const groups = [...groupsOf(shown, ({ zone, labels }) => (groupBy ? labels[groupBy] : zone))]
+  const groups = [...Map.groupBy(shown, ({ zone, labels }) => (groupBy ? labels[groupBy] : zone))]
     .sort(([a], [b]) => (a === undefined ? 1 : b === undefined ? -1 : a.localeCompare(b, 'en', { numeric: true })))
     .map(([value, members]) => ({ title: value === undefined ? `no ${groupBy ?? 'zone'}` : value || '""', members }));
 
@@ -73,13 +73,4 @@ export function Fleet({ machines, groupBy, onGroupBy }: Props): JSX.Element {
       )}
     </section>
   );
-}
-
-function groupsOf<Key>(machines: MachineView[], groupOf: (machine: MachineView) => Key): Map<Key, MachineView[]> {
-  const groups = new Map<Key, MachineView[]>();
-  for (const machine of machines) {
-    const key = groupOf(machine);
-    if (!groups.get(key)?.push(machine)) groups.set(key, [machine]);
-  }
-  return groups;
 }

@@ -3,8 +3,8 @@ import { formatMs } from '../../../model/duration.js';
 import { counted } from '../../../model/finding.js';
 import type { OperationView } from '../../../model/views.js';
 import { PHASES } from '../../../model/vocabulary.js';
+import { titleOf } from '../../wording.js';
 import type { Live } from './live.js';
-import { titleOf } from './operations.js';
 import { Findings, LookLabel, MachineLink, Notes, TemporalLink } from './parts.js';
 import { horizonOf, type Lane, lanesOf, ticksUpTo, timeByPhase } from './spans.js';
 

@@ -1,12 +1,10 @@
 import type { JSX } from 'preact';
-import { counted } from '../../../model/finding.js';
 import type { OperationSummary } from '../../../model/views.js';
 import { PHASES } from '../../../model/vocabulary.js';
+import { titleOf } from '../../wording.js';
 import { OperationOrders } from './orders.js';
 import { Clock, Since, StateLabel } from './parts.js';
 import { useSession } from './session.js';
-
-export const titleOf = ({ kind, size }: OperationSummary): string => `${kind} of ${counted(size, 'machine')}`;
 
 export const Operations = ({
   operations,

@@ -1,8 +1,8 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { counted } from '../../../model/finding.js';
 import type { MachineView, OperationSummary } from '../../../model/views.js';
 import { isFinal } from '../../../model/vocabulary.js';
+import { titleOf } from '../../wording.js';
 import { Dialog, Field, Form, ReasonField, TypeToConfirm, textOf } from './form.js';
 import { isParkedMachine } from './looks.js';
 import { PolicyFields, policyOf } from './policy.js';
@@ -121,12 +121,12 @@ const SIGNALS = {
 
 export function OperationOrders({ operation }: { operation: OperationSummary }): JSX.Element {
   const { client } = useSession();
-  const { id, kind, size, state, halted, endedAt } = operation;
+  const { id, kind, state, halted, endedAt } = operation;
   const open = !endedAt && state !== 'cancelled';
   function order(signal: keyof typeof SIGNALS): Order {
     const [verb, effect] = SIGNALS[signal];
     return {
-      title: `${verb} the ${kind} of ${counted(size, 'machine')}?`,
+      title: `${verb} the ${titleOf(operation)}?`,
       verb: `${verb} the ${kind}`,
       body: <p>{effect}</p>,
       send: (_, reason) => client.signal(id, signal, { reason }),

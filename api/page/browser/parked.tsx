@@ -2,6 +2,7 @@ import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import { counted } from '../../../model/finding.js';
 import type { MachineView } from '../../../model/views.js';
+import { enteredAt } from '../../timeline.js';
 import { keyOf, lookOf } from './looks.js';
 import { Evidence } from './machine.js';
 import { MachineOrders } from './orders.js';
@@ -9,13 +10,10 @@ import { LookLabel, MachineLink, Notes, Since, TemporalLink } from './parts.js';
 
 const AT_FIRST = 6;
 
-/** Not `since`, which is when the wait that timed out began. */
-const parkedAt = ({ timeline }: MachineView): string => timeline?.at(-1)?.at ?? '';
-
 export function Parked({ machines }: { machines: MachineView[] }): JSX.Element {
   const [all, setAll] = useState(false);
   // The longest parked come first, so that a newcomer moves no button from under the pointer.
-  const sorted = machines.toSorted((a, b) => parkedAt(a).localeCompare(parkedAt(b)));
+  const sorted = machines.toSorted((a, b) => enteredAt(a).localeCompare(enteredAt(b)));
   return (
     <section aria-label="Parked machines" class="parked">
       <div class="heading">
@@ -39,7 +37,7 @@ export function Parked({ machines }: { machines: MachineView[] }): JSX.Element {
 
 function Card({ machine }: { machine: MachineView }): JSX.Element {
   const { name, systemUuid, phase, reason, notes = [], evidence, temporalUrl } = machine;
-  const since = parkedAt(machine);
+  const since = enteredAt(machine);
   const kept = [notes.length > 0 && counted(notes.length, 'note'), evidence && 'evidence from its BMC'].filter(Boolean);
   return (
     <article class="panel" data-look={phase} aria-label={name}>

@@ -2,6 +2,7 @@ import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import { KINDS, type Kind } from '../../../model/vocabulary.js';
 import type { Request } from '../../client.js';
+import { EFFECTS } from '../../wording.js';
 import { Dialog, Field, Form, ReasonField, textOf } from './form.js';
 import { PolicyFields, policyOf } from './policy.js';
 import { type Proposal, Review } from './review.js';
@@ -14,14 +15,6 @@ const WAYS = {
   targetSize: 'the number of workers to end with',
 };
 type Way = keyof typeof WAYS;
-
-const EFFECTS: Record<Kind, string> = {
-  'scale-down': 'Drains machines, resets them and takes them out of the cluster.',
-  'delete-cluster': 'Resets every machine of the cluster, without draining.',
-  recycle: 'Drains machines, resets them and brings them back.',
-  reboot: 'Drains machines, reboots them and brings them back.',
-  join: 'Brings released machines back into the cluster.',
-};
 
 export function Planner({ onClose }: { onClose(): void }): JSX.Element {
   const { client, cluster } = useSession();
@@ -65,14 +58,12 @@ export function Planner({ onClose }: { onClose(): void }): JSX.Element {
             </label>
           )}
         </div>
-        <p class="quiet">{EFFECTS[kind]} Nothing changes until you have seen the plan and started it.</p>
+        <p class="quiet">This will {EFFECTS[kind]}. Nothing changes until you have seen the plan and started it.</p>
         {kind !== 'delete-cluster' && <Choice key={way} way={way} />}
         <ReasonField />
         <PolicyFields pace />
       </Form>
-      {proposal && (
-        <Review proposal={proposal} effect={EFFECTS[kind]} onBack={() => setProposal(undefined)} onStarted={onClose} />
-      )}
+      {proposal && <Review proposal={proposal} onBack={() => setProposal(undefined)} onStarted={onClose} />}
     </Dialog>
   );
 }

@@ -1,8 +1,9 @@
 import type { JSX } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
-import { counted, listSome } from '../../../model/finding.js';
+import { listSome } from '../../../model/finding.js';
 import type { Plan } from '../../../model/plan.js';
 import type { Request } from '../../client.js';
+import { EFFECTS, titleOf } from '../../wording.js';
 import { Form, TypeToConfirm, textOf } from './form.js';
 import { Findings } from './parts.js';
 import { useSession } from './session.js';
@@ -16,7 +17,6 @@ export interface Proposal {
 
 interface Props {
   proposal: Proposal;
-  effect: string;
   onBack(): void;
   onStarted(): void;
 }
@@ -24,11 +24,11 @@ interface Props {
 const namesIn = ({ machines }: Plan): string[] => machines.map(({ name }) => name);
 
 /** Shows a plan, and starts exactly the machines that it shows. */
-export function Review({ proposal: { request, plan, key }, effect, onBack, onStarted }: Props): JSX.Element {
+export function Review({ proposal: { request, plan, key }, onBack, onStarted }: Props): JSX.Element {
   const { client, cluster, mayOperate, refresh, showOperation } = useSession();
   const { kind, policy, reason } = request;
   const names = namesIn(plan);
-  const what = `${kind} of ${counted(names.length, 'machine')}`;
+  const what = titleOf({ kind, size: names.length });
   const obstacle = obstacleTo(plan, mayOperate);
   const whole = kind === 'delete-cluster';
 
@@ -62,7 +62,7 @@ export function Review({ proposal: { request, plan, key }, effect, onBack, onSta
           A {what}
           {!obstacle && `, in about ${plan.estimate}`}.
         </strong>{' '}
-        {effect}
+        This will {EFFECTS[kind]}.
       </p>
       {policy && (
         <p>
@@ -112,7 +112,7 @@ const Machines = ({ plan }: { plan: Plan }): JSX.Element => (
               <span class="name">{name}</span>
               {controlPlane && ' (control plane)'}
             </th>
-            <td>{zone}</td>
+            <td class="zone">{zone}</td>
             <td>{why}</td>
             <td>
               {listSome(

@@ -1,16 +1,11 @@
 import { HOUR, MINUTE, SECOND } from '../../../model/duration.js';
 import type { OperationMachine, OperationView } from '../../../model/views.js';
-import { isFinal, isParked, PHASES, type Phase } from '../../../model/vocabulary.js';
+import { isParked, PHASES, type Phase } from '../../../model/vocabulary.js';
+import { lengthOf, type Span, spansOf, timeIn } from '../../timeline.js';
 
 const DAY = 24 * HOUR;
 
 /** Times here are milliseconds since the operation began. */
-export interface Span {
-  phase: Phase;
-  from: number;
-  to: number;
-}
-
 export interface Lane {
   name: string;
   spans: Span[];
@@ -29,13 +24,10 @@ export interface PhaseTime {
 /** One lane for each machine, the slowest first. */
 export function lanesOf({ machines, startedAt }: OperationView, now: number): Lane[] {
   const start = Date.parse(startedAt);
-  function laneOf({ name, timeline }: OperationMachine): Lane {
-    const times = timeline.map(({ at }) => Math.max(0, Date.parse(at) - start));
-    const spans = timeline.flatMap(({ phase }, index) => {
-      const from = times[index] ?? 0;
-      return isFinal(phase) ? [] : [{ phase, from, to: Math.max(from, times[index + 1] ?? now - start) }];
-    });
-    return { name, spans, end: spans.at(-1)?.to ?? 0 };
+  const elapsed = (time: number): number => Math.max(0, time - start);
+  function laneOf(machine: OperationMachine): Lane {
+    const spans = spansOf(machine, now).map(({ phase, from, to }) => ({ phase, from: elapsed(from), to: elapsed(to) }));
+    return { name: machine.name, spans, end: spans.at(-1)?.to ?? 0 };
   }
   return machines.map(laneOf).sort((a, b) => b.end - a.end);
 }
@@ -54,11 +46,10 @@ export function ticksUpTo(horizon: number): number[] {
 }
 
 export function timeByPhase(lanes: Lane[]): PhaseTime[] {
-  const lengthOf = (spans: Span[]): number => spans.reduce((sum, { from, to }) => sum + to - from, 0);
   const total = lengthOf(lanes.flatMap(({ spans }) => spans));
   return PHASES.flatMap((phase) => {
     const times = lanes
-      .map(({ name, spans }) => ({ name, ms: lengthOf(spans.filter((span) => span.phase === phase)) }))
+      .map(({ name, spans }) => ({ name, ms: timeIn(phase, spans) }))
       .filter(({ ms }) => ms > 0)
       .sort((a, b) => b.ms - a.ms);
     const [longest] = times;

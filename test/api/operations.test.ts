@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { admissionId, operationId } from '../../model/protocol.js';
 import { until } from '../../sandbox/until.js';
 import { deployment } from '../../sandbox/workloads.js';
+import { CONTROL_PLANE, marked } from '../lifecycle/support.js';
 import { CLUSTER, useScenarios } from '../support/scenario.js';
 import { HUNG } from '../support/troubles.js';
 
@@ -102,6 +103,38 @@ test('a read that follows a signal shows it, and the list filters and pages', as
   expect((await second.resume()).state).not.toBe('paused');
   await second.cancel();
   await second.untilState('cancelled');
+});
+
+test("an operation's workflow takes its signals with no payload", async () => {
+  const { sandbox, slipway, temporal } = await startScenario({ machines: [{ name: 'w1', ...HELD }, 'w2'] });
+  const operation = await slipway.scaleDown(['w1']);
+  await operation.untilReason('w1', 'firmware');
+  const workflow = temporal.workflow.getHandle(`operation:${operation.id}`);
+
+  await workflow.signal('pause');
+  await operation.until('the pause', ({ halted }) => halted === 'paused');
+  await workflow.signal('resume');
+  await operation.until('the pause to end', ({ halted }) => !halted);
+  await workflow.signal('cancel');
+  expect((await operation.untilState('cancelled')).counts).toEqual({ cancelled: 1 });
+  expect([await marked(sandbox), sandbox.machine('w1').log]).toEqual([[], []]);
+});
+
+test('a control-plane machine shows as `leaving` just before its reset, and a worker never does', async () => {
+  const { slipway } = await startScenario({ machines: [...CONTROL_PLANE, 'w1', 'w2'] });
+  const { machines } = await (await slipway.scaleDown(['cp3', 'w1'])).untilState('succeeded');
+  const [member, worker] = machines.map(({ timeline }) => timeline.map(({ phase }) => phase));
+  expect(member.slice(-3)).toEqual(['leaving', 'resetting', 'done']);
+  expect(worker).not.toContain('leaving');
+});
+
+test('while a cluster is deleted, a live machine is known for one without Kubernetes', async () => {
+  const { sandbox, slipway } = await startScenario({ machines: [{ name: 'w1', ...HELD }] });
+  await (await slipway.deleteCluster()).untilReason('w1', 'firmware');
+  await sandbox.controlPlane.killApiServer();
+  const { status, body } = await slipway.post('machines/w1/force-remove');
+  await sandbox.controlPlane.startApiServer();
+  expect([status, body.detail]).toEqual([409, expect.stringContaining('answers on its talos API')]);
 });
 
 test('a dead machine is force-removed inside an operation or outside one', async () => {

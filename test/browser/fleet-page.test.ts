@@ -3,7 +3,7 @@ import { startBmcs } from '../../sandbox/redfish/platform.js';
 import { startTalos } from '../../sandbox/talos/platform.js';
 import { until } from '../../sandbox/until.js';
 import { barePod, deployment, statefulSet } from '../../sandbox/workloads.js';
-import { folderWith } from '../support/files.js';
+import { folderWith, UNREACHABLE_KUBECONFIG } from '../support/files.js';
 import { CLUSTER, useScenarios } from '../support/scenario.js';
 import { button, eventually, picture, textOf, useChromium } from './chromium.js';
 
@@ -105,6 +105,55 @@ test('a plan with blockers cannot be started, and a start whose reply is lost st
   await page.getByRole('dialog').waitFor({ state: 'detached' });
   expect(await slipway.machine('w2')).toMatchObject({ operation: expect.any(String) });
   expect(mishaps).toEqual([]);
+});
+
+test('a count and the policy fields reach the plan and the operation', async () => {
+  const old = { pool: 'old' };
+  const { sandbox, slipway } = await startScenario({
+    machines: [placed('w1', 'a', old), placed('w2', 'a', old), placed('w3', 'a', old), placed('w4', 'a')],
+  });
+  await statefulSet(sandbox, 'db', { on: ['w1', 'w2', 'w3'], volume: 'local' });
+  const { page } = await open(slipway.service.url);
+
+  await button(page, 'Plan an operation').click();
+  await page.getByLabel('Choose machines by').selectOption('a count');
+  await page.getByLabel('How many').fill('2');
+  await page.getByLabel('Among').fill('pool=old');
+  await page.getByText("Override the cluster's policy").click();
+  const amounts = { 'At once': '1', 'Canaries first': '1', 'Stop after failures': '50%' };
+  for (const [label, amount] of Object.entries(amounts)) await page.getByLabel(label).fill(amount);
+  for (const label of ['Wipe machines that hold local data', 'Evict pods that have no room'])
+    await page.getByLabel(label).check();
+  await button(page, 'Show the plan').click();
+  await textOf(region(page, 'Warnings')).toContain('local-data');
+  const shown = await dialog(page).getByRole('rowheader').allInnerTexts();
+  expect(shown).toEqual([expect.stringMatching(/w[123]/), expect.stringMatching(/w[123]/)]);
+
+  const sent = page.waitForRequest('**/clusters/*/operations');
+  await button(page, 'Start the scale-down of 2 machines').click();
+  const policy = { maxParallel: '1', canary: '1', maxFailures: '50%', allowDataLoss: true, onNoRoom: 'proceed' };
+  expect((await sent).postDataJSON()).toEqual({ kind: 'scale-down', machines: shown, policy });
+  await textOf(region(page, 'Operations')).toMatch(/scale-down of 2 machines\s+succeeded/);
+});
+
+test('a change of cluster leaves nothing of the last one on show, and outlasts a reload', async () => {
+  const { sandbox, slipway, reconfigure } = await startScenario({ machines: ['w1'] });
+  const far = { ...sandbox.clusterConfig, kubeconfig: folderWith({ far: UNREACHABLE_KUBECONFIG })('far') };
+  await reconfigure({ config: { clusters: { far } } });
+  const { page } = await open(`${slipway.service.url}/#cluster=${CLUSTER}`);
+  const switcher = page.getByLabel('Cluster', { exact: true });
+  await cell(page, 'w1', 'in-service').waitFor();
+
+  await switcher.selectOption('far');
+  await textOf(page.getByRole('alert')).toContain('Kubernetes');
+  expect([await page.title(), await button(page, /^w1: /).count()]).toEqual(['far · Slipway', 0]);
+  await page.reload();
+  await button(page, 'Plan an operation').click();
+  await page.getByRole('dialog', { name: 'Plan an operation in far' }).waitFor();
+  await page.keyboard.press('Escape');
+
+  await switcher.selectOption(CLUSTER);
+  await cell(page, 'w1', 'in-service').waitFor();
 });
 
 test('an operation is paused, resumed and cancelled, and what tenants wrote stays text', async () => {

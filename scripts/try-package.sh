@@ -1,12 +1,40 @@
 #!/usr/bin/env bash
-# Installs what `npm pack` builds outside the checkout, and runs its demo, which starts `slipway serve`.
+# usage: try-package.sh pack|git [NODE_MAJOR]
+# Installs the package outside the checkout, from `npm pack` or from the last commit by its git URL, and uses it.
+# With NODE_MAJOR, all of it runs on that Node, which micromamba takes from conda-forge.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 elsewhere=$(mktemp -d)
 trap 'rm -rf "$elsewhere"' EXIT
 cd "$elsewhere"
-npm pack --silent "$checkout" >/dev/null
+
+if (($# > 1)); then
+  micromamba create --quiet --yes --prefix "$elsewhere/node" --channel conda-forge "nodejs=$2"
+  PATH="$elsewhere/node/bin:$PATH"
+fi
+node "$checkout/scripts/setup.mjs" --dependencies
+case "${1:-}" in
+  pack) package="./$(npm pack --silent "$checkout")" ;;
+  git) package="git+file://$checkout" ;;
+  *) sed -n '2s/^# //p' "$checkout/scripts/try-package.sh" >&2 && exit 2 ;;
+esac
+echo "Trying $package on Node $(node --version)"
 echo '{ "type": "module" }' >package.json
-npm install --silent ./slipway-*.tgz
-node -e "import('slipway').then(({ SlipwayClient }) => process.exit(SlipwayClient ? 0 : 1))"
+npm install --loglevel=error --no-audit --no-fund "$package"
+
+cat >user.ts <<'END'
+import { type Phase, SlipwayClient, SlipwayError } from 'slipway';
+import schema from 'slipway/config.schema.json' with { type: 'json' };
+
+const slipway = new SlipwayClient({ url: 'http://127.0.0.1:1' });
+export const phases = async (id: string): Promise<Phase[]> => (await slipway.operation(id)).machines.map((m) => m.phase);
+// @ts-expect-error: this passes only if the types are lost.
+export const misspelt = () => slipway.start('prod', { kind: 'scale-dwn', count: 1 });
+
+if (!((await phases('none').catch((error) => error)) instanceof SlipwayError)) throw new Error('The client does not work.');
+if (!schema.properties.clusters) throw new Error('The schema has no clusters.');
+END
+"$checkout/node_modules/.bin/tsc" --strict --module nodenext --target es2023 user.ts
+node user.js
+
 npx --no-install slipway demo --machines 4 --exit

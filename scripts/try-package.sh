@@ -9,7 +9,7 @@ trap 'rm -rf "$elsewhere"' EXIT
 cd "$elsewhere"
 
 if (($# > 1)); then
-  micromamba create --quiet --yes --prefix "$elsewhere/node" --channel conda-forge "nodejs=$2"
+  micromamba create --quiet --yes --prefix "$elsewhere/node" --override-channels --channel conda-forge "nodejs=$2"
   PATH="$elsewhere/node/bin:$PATH"
 fi
 node "$checkout/scripts/setup.mjs" --dependencies

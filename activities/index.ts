@@ -11,7 +11,7 @@ import { activitySignal, beating } from './heartbeat.js';
 import { sweepCluster } from './janitor/index.js';
 import { controllersOn, type Displacement, restore, suspend } from './kubernetes/suspension.js';
 import { signOfLife } from './life.js';
-import { looking, PACE } from './looking.js';
+import { looks, PACE } from './looking.js';
 import type { Notifier } from './notifier.js';
 import { planAdmission } from './planning/admission.js';
 import { awaitDetach } from './steps/detach.js';
@@ -46,24 +46,26 @@ function defineActivities({ clusters, temporal, taskQueue, notifier }: ActivityD
 
   return {
     // The steps of a machine's runbook.
-    checkTurn: looking(named, checkTurn, 2 * PACE.machine),
-    drain: looking(named, drain),
-    awaitDetach: looking(named, awaitDetach),
-    awaitReplacements: looking(named, awaitReplacements),
-    seal: looking(named, seal, PACE.machine),
-    leaveEtcd: looking(named, leaveEtcd, PACE.machine),
-    reset: looking(named, reset, PACE.machine),
-    cycleOff: looking(named, cycleOff, PACE.machine),
-    cycleOn: looking(named, cycleOn, PACE.machine),
-    freeWorkloads: looking(named, freeWorkloads),
-    retire: looking(named, retire),
-    rejoin: looking(named, rejoin, PACE.machine),
-    returnToService: looking(named, returnToService, PACE.machine),
-    fence: looking(named, fence, PACE.machine),
-    forceWorkloadsOff: looking(named, forceWorkloadsOff),
-    removeMember: looking(named, removeMember, PACE.machine),
-    expel: looking(named, expel),
-    letGo: looking(named, letGo),
+    ...looks(named, {
+      checkTurn: [checkTurn, 2 * PACE.machine],
+      drain: [drain, PACE.cache],
+      awaitDetach: [awaitDetach, PACE.cache],
+      awaitReplacements: [awaitReplacements, PACE.cache],
+      seal: [seal, PACE.machine],
+      leaveEtcd: [leaveEtcd, PACE.machine],
+      reset: [reset, PACE.machine],
+      cycleOff: [cycleOff, PACE.machine],
+      cycleOn: [cycleOn, PACE.machine],
+      freeWorkloads: [freeWorkloads, PACE.cache],
+      retire: [retire, PACE.cache],
+      rejoin: [rejoin, PACE.machine],
+      returnToService: [returnToService, PACE.machine],
+      fence: [fence, PACE.machine],
+      forceWorkloadsOff: [forceWorkloadsOff, PACE.cache],
+      removeMember: [removeMember, PACE.machine],
+      expel: [expel, PACE.cache],
+      letGo: [letGo, PACE.cache],
+    }),
 
     // Orders and parking.
     signOfLife: ({ operation, machine }: Subject) =>

@@ -21,6 +21,15 @@ export async function readPulse({ kube }: Cluster, machine: Machine, signal?: Ab
   return pulse;
 }
 
+/** Saves a read for each machine of an operation that has just been planned. */
+export function notePulses(nodes: Node[], leases: Lease[], readAt: number): void {
+  const byName = new Map(leases.map((lease) => [lease.metadata.name, lease]));
+  for (const { metadata } of nodes) {
+    const before = pulses.get(metadata.uid);
+    if (!before || before.readAt < readAt) pulses.set(metadata.uid, pulseOf(byName.get(metadata.name), before, readAt));
+  }
+}
+
 /** While its Node is Ready, a Lease that has been read is believed until it runs out, unless `fresh` is asked for. */
 export async function hasCurrentLease(
   cluster: Cluster,

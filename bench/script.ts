@@ -31,7 +31,9 @@ async function remove(node: Node): Promise<void> {
     }),
   );
   while (pods.by('node', machine.name).length > 0) await sleep(100);
-  await driver.release(machine, { signal, kind: 'scale-down', key: machine.name });
+  const release = (): Promise<void> => driver.release(machine, { signal, kind: 'scale-down', key: machine.name });
+  // In such a crowd a dial can time out.
+  await release().catch(release).catch(release);
   while ((await driver.observe(machine, { signal }).catch(() => undefined))?.state !== 'released') await sleep(500);
   await kube.delete(pathOf('nodes', node.metadata), node.metadata.uid);
 }

@@ -8,6 +8,8 @@ export interface Facts {
   /** What the drain left to wait for: the names of the volumes, and of the controllers that lost pods. */
   volumes?: string[];
   displaced?: string[];
+  /** The later steps that the last look met too, and how long before its end it began on each. */
+  metAhead?: Record<string, number>;
   /** Its pods could not be seen to stop, so they are only gone once the machine is. */
   undrained?: boolean;
   /** The drain has timed out once, and `onDrainTimeout` says to delete. */
@@ -78,6 +80,8 @@ export interface LookRequest extends Subject {
   known: { reason: string; clock: Clock; forMs: number };
   /** Short of the point of no return a parked machine has no slot: it only looks whether it could go on. */
   parked: boolean;
+  /** The steps to go straight on to once this one is met, for as long as they are met without trouble. */
+  ahead?: string[];
 }
 
 export interface Waiting {

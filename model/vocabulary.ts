@@ -32,5 +32,5 @@ export const comesBack = (kind: Kind): boolean => kind === 'reboot' || kind === 
 /** Pods are evicted first. A cluster that is being deleted has nowhere to move them, and a joining machine has none. */
 export const drains = (kind: Kind): boolean => kind === 'scale-down' || comesBack(kind);
 
-/** A machine that has to come back cannot do without being reached, whatever the policy allows. */
-export const mayGoUnproven = (kind: Kind): boolean => kind === 'scale-down' || kind === 'delete-cluster';
+/** Only these may go unproven: a machine that has to come back cannot do without being reached. */
+export const leavesForGood = (kind: Kind): boolean => kind === 'scale-down' || kind === 'delete-cluster';

@@ -79,7 +79,7 @@ export async function startEmbeddedTemporal(options: EmbeddedTemporalOptions = {
     const { dir, release } = options.dataDir ? await claim(options.dataDir) : scratch();
     const child = new Child(temporal, args, {
       logFile: join(dir, 'temporal.log'),
-      env: { TEMPORAL_VERSION_CHECK_DISABLED: '1' },
+      env: { TEMPORAL_VERSION_CHECK_DISABLED: '1', GOGC: '400' },
     });
     try {
       server = await child.ready(() => setRetention(address, options.retention ?? RETENTION));

@@ -59,7 +59,8 @@ export class ClusterCache {
 
   /** Starts every watch, and throws while any is broken. */
   async ready(): Promise<this> {
-    await Promise.all(this.#mirrors().map((mirror) => mirror.ready()));
+    const doubtful = this.#mirrors().filter(({ current }) => !current);
+    if (doubtful.length > 0) await Promise.all(doubtful.map((mirror) => mirror.ready()));
     return this;
   }
 
@@ -78,7 +79,7 @@ export class ClusterCache {
     for (const mirror of this.#mirrors()) mirror.stop();
   }
 
-  #mirrors(): { ready(): Promise<unknown>; stop(): void }[] {
+  #mirrors(): { current: boolean; ready(): Promise<unknown>; stop(): void }[] {
     return Object.values(this);
   }
 }

@@ -28,6 +28,7 @@ export class Mirror<T extends KubeObject, Index extends string = never> extends 
   readonly #stop = new AbortController();
   #firstTry?: Promise<void>;
   #trouble?: Error;
+  #watching = false;
 
   constructor(
     private readonly client: KubeClient,
@@ -44,6 +45,10 @@ export class Mirror<T extends KubeObject, Index extends string = never> extends 
     await this.#firstTry;
     if (this.#trouble) throw this.#trouble;
     return this;
+  }
+
+  get current(): boolean {
+    return this.#watching;
   }
 
   /** By `namespace/name`, or by name where there is no namespace. */
@@ -81,6 +86,7 @@ export class Mirror<T extends KubeObject, Index extends string = never> extends 
         };
         const response = await this.client.open('GET', this.path, { query, signal }, (WATCH_SECONDS + 10) * SECOND);
         this.#trouble = undefined;
+        this.#watching = true;
         tried();
         for await (const line of createInterface({ input: response })) {
           const event: WatchEvent<T> = JSON.parse(line);
@@ -90,6 +96,7 @@ export class Mirror<T extends KubeObject, Index extends string = never> extends 
           this.#store(nameOf(event.object), event.type === 'DELETED' ? undefined : this.#slim(event.object));
         }
       } catch (error) {
+        this.#watching = false;
         const tooOld = hasCode(error, 410);
         this.#trouble = hasCode(error, 401, 403) ? error : new Outage(`cannot watch ${this.path}: ${messageOf(error)}`);
         tried();

@@ -21,7 +21,7 @@ import { resolvePolicy } from '../../model/policy-layers.js';
 import type { Hold, Member } from '../../model/protocol.js';
 import { memberOf } from '../../model/quorum.js';
 import type { OperationRequest } from '../../model/request.js';
-import { drains, type Kind, mayGoUnproven } from '../../model/vocabulary.js';
+import { drains, type Kind, leavesForGood } from '../../model/vocabulary.js';
 import type { Cluster } from '../cluster.js';
 import { nameOfController, pathOfController } from '../kubernetes/suspension.js';
 import type { MachineDriver } from '../machines/driver.js';
@@ -157,7 +157,7 @@ async function askDriver(
     kind,
     chosenBySlipway: isChosenBySlipway(request),
   });
-  const waivable = policy.allowUnproven && mayGoUnproven(kind);
+  const waivable = policy.allowUnproven && leavesForGood(kind);
   const isWaived = ({ code }: Finding): boolean => waivable && code === 'no-proof';
   for (const finding of blockers) draft.report.include(!isWaived(finding), finding);
   const unproven = new Set(blockers.filter(isWaived).flatMap(({ machines = [] }) => machines));

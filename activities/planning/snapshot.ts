@@ -6,11 +6,13 @@ import { beats, pulseOf } from '../../model/pulse.js';
 import type { Cluster } from '../cluster.js';
 import { listNodes } from '../kubernetes/nodes.js';
 import { pathOf } from '../kubernetes/paths.js';
+import { notePulses } from '../life.js';
 
 /** Pods are by far the most, and come from the cache. What decides which machines go, and whether they may, is read live. */
 export async function takeSnapshot(cluster: Cluster, holds: Hold[], signal: AbortSignal): Promise<Snapshot> {
   const { kube, cache } = cluster;
   const host = kube.server.hostname.replace(/^\[|\]$/g, '');
+  const askedAt = Date.now();
   const [nodes, leases, volumes, claims, budgets, addresses] = await Promise.all([
     listNodes(cluster, signal),
     kube
@@ -22,6 +24,7 @@ export async function takeSnapshot(cluster: Cluster, holds: Hold[], signal: Abor
     lookup(host, { all: true }).catch(() => []),
     cache.ready(),
   ]);
+  notePulses(nodes, leases.items, askedAt);
   return {
     ...cache.layout(),
     nodes,

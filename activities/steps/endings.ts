@@ -6,7 +6,7 @@ import type { PolicyOverrides } from '../../model/policy.js';
 import type { Member } from '../../model/protocol.js';
 import { describeOperation, outcomeOf, rebootsInPlace } from '../../model/reasons.js';
 import { retryBody } from '../../model/request.js';
-import { mayGoUnproven } from '../../model/vocabulary.js';
+import { leavesForGood } from '../../model/vocabulary.js';
 import { postEvent } from '../kubernetes/events.js';
 import { deleteNode, ownNode, updateNode } from '../kubernetes/nodes.js';
 import { verdictOn } from '../looking.js';
@@ -80,7 +80,7 @@ export async function repin(visit: Visit, payload: unknown): Promise<Repinned> {
   machine = {
     ...machine,
     address: address ?? machine.address,
-    unproven: mayGoUnproven(operation.kind) && (policy?.allowUnproven ?? machine.unproven),
+    unproven: leavesForGood(operation.kind) && (policy?.allowUnproven ?? machine.unproven),
   };
   if (facts.sealedAt === undefined) return { machine, policy, untouched: true };
 

@@ -6,16 +6,7 @@ import { type LocalData, localDataFinder } from '../../model/local-data.js';
 import { blocked, type Verdict } from '../../model/look.js';
 import { marksOf } from '../../model/marks.js';
 import { tolerates } from '../../model/matching.js';
-import {
-  budgetsOver,
-  claimsOf,
-  controllerOf,
-  createdAt,
-  isActive,
-  isServing,
-  mustLeave,
-  protectionOf,
-} from '../../model/pod.js';
+import { budgetsOver, claimsOf, controllerOf, createdAt, isServing, mustLeave, protectionOf } from '../../model/pod.js';
 import { type Grace, graceOf } from '../../model/workload.js';
 import type { Cluster } from '../cluster.js';
 import type { Visit } from '../visit.js';
@@ -30,7 +21,7 @@ const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }
 export function podsToMove({ cache }: Cluster, node: Node | undefined, pods: readonly Pod[]): Pod[] {
   const { drainedAt = Number.POSITIVE_INFINITY, displaced = [] } = (node && marksOf(node)) ?? {};
   const isNotTheLast = (pod: Pod): boolean => {
-    const siblings = cache.pods.by('controller', controllerOf(pod)?.uid ?? '').filter(isActive);
+    const siblings = cache.pods.by('controller', controllerOf(pod)?.uid ?? '');
     const isSafe = ({ spec }: Pod): boolean => {
       const home = cache.nodes.get(spec?.nodeName ?? '');
       return home !== undefined && !marksOf(home)?.leaving && !marksOf(home)?.drainedAt;

@@ -29,23 +29,22 @@ function report({ seed, violations, evidence }: Outcome): void {
   for (const { check, detail } of violations) console.log(`  ${check}: ${detail}`);
 }
 
-const pool = await Promise.all(Array.from({ length: Math.min(together, seeds) }, () => startSandbox()));
 const totals = new Map<string, number>();
 const failed: number[] = [];
 for (let first = from; first < from + seeds; first += together) {
-  const sandboxes = pool.slice(0, from + seeds - first);
+  // New ones, since controllers that have lost their API server go on acting on what they last saw.
+  const length = Math.min(together, from + seeds - first);
+  const sandboxes = await Promise.all(Array.from({ length }, () => startSandbox()));
   const options = { first, sandboxes, stormMs: storm * SECOND, settleMs: settle * SECOND, keep };
   const { outcomes, counts, dir } = await runBatch(options);
+  await Promise.all(sandboxes.map((sandbox) => sandbox.stop()));
   outcomes.forEach(report);
   for (const [kind, count] of counts) totals.set(kind, (totals.get(kind) ?? 0) + count);
   failed.push(...outcomes.filter(({ violations }) => violations.length > 0).map(({ seed }) => seed));
   if (!dir) continue;
   console.log(`  The logs are in ${dir}. To run this batch again:`);
-  console.log(
-    `  npm run chaos -- --from ${first} --seeds ${sandboxes.length} --together ${sandboxes.length} --storm ${storm}`,
-  );
+  console.log(`  npm run chaos -- --from ${first} --seeds ${length} --together ${length} --storm ${storm}`);
 }
-await Promise.all(pool.map((sandbox) => sandbox.stop()));
 const done = [...totals].sort().map(([kind, count]) => `${kind}: ${count}`);
 console.log(`What was done: ${done.join('; ')}`);
 console.log(failed.length > 0 ? `Seeds that failed: ${failed.join(' ')}` : `All ${seeds} seeds passed.`);

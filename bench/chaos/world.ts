@@ -38,10 +38,7 @@ export class World {
     [this.talos, this.bmcs] = sandbox.platforms as [TalosPlatform, Bmcs];
   }
 
-  /** A control plane costs more to start than a seed to run, so `sandbox` may be one that an earlier seed used. */
   static async start(seed: number, sandbox: Sandbox): Promise<World> {
-    sandbox.apiFollowsControlPlane = false;
-    if (sandbox.machines.length > 0) await sandbox.clear();
     await sandbox.usePlatforms([startTalos, startBmcs]);
     const world = new World(seed, sandbox, await apiProxy(sandbox));
     await world.#populate();

@@ -1,6 +1,6 @@
 import { CancellationScope } from '@temporalio/workflow';
 import type { MachineResult } from '../../model/protocol.js';
-import { drains } from '../../model/vocabulary.js';
+import { drains, leavesForGood } from '../../model/vocabulary.js';
 import { Detour } from './orders.js';
 import { MachineRun } from './run.js';
 import type { MachineInput } from './state.js';
@@ -23,9 +23,9 @@ async function runbook(run: MachineRun): Promise<void> {
   run.passPointOfNoReturn();
 
   if (inEtcd) await run.until(step.leftEtcd);
-  if (kind !== 'join') await withOnePowerCycle(run, step.resetProven);
+  if (kind !== 'join') await reset(run);
   if (run.facts.undrained && kind !== 'reboot') await run.until(step.workloadsFreed);
-  if (kind === 'scale-down' || kind === 'delete-cluster') {
+  if (leavesForGood(kind)) {
     await run.until(step.nodeDeleted);
   } else {
     await withOnePowerCycle(run, step.nodeReady);
@@ -45,11 +45,17 @@ async function forceRemove(run: MachineRun): Promise<void> {
 }
 
 async function drain(run: MachineRun): Promise<void> {
+  const drained = step.before(step.drained, step.volumesDetached, step.podsRunElsewhere, step.lastCheckPassed);
   if (run.operation.policy.onDrainTimeout === 'delete') {
-    if (await run.within(step.drained)) return;
+    if (await run.within(drained)) return;
     run.facts.pastBudgets = true;
   }
-  await run.until(step.drained);
+  await run.until(drained);
+}
+
+function reset(run: MachineRun): Promise<void> {
+  const next = leavesForGood(run.operation.kind) && !run.facts.undrained ? [step.nodeDeleted] : [];
+  return withOnePowerCycle(run, step.before(step.resetProven, ...next));
 }
 
 async function withOnePowerCycle(run: MachineRun, awaited: step.Step): Promise<void> {

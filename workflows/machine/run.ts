@@ -123,12 +123,12 @@ export class MachineRun {
 
   /** Waits until the step is met, however long: at its timeout the machine parks, and keeps looking. */
   async until(step: Step, { overdue = false } = {}): Promise<void> {
-    await this.#pursue(step, step.look, overdue);
+    await this.#pursue(step, { overdue });
   }
 
   /** As `until`, but at the step's own timeout it gives up, and returns false. */
   within(step: Step): Promise<boolean> {
-    return this.#pursue(step, `${step.look}?`, false);
+    return this.#pursue(step, { givesUp: true });
   }
 
   async finish(): Promise<MachineResult> {
@@ -148,9 +148,10 @@ export class MachineRun {
     return { ...status, name, phase };
   }
 
-  async #pursue(step: Step, id: string, overdue: boolean): Promise<boolean> {
+  async #pursue(step: Step, { overdue = false, givesUp = false }): Promise<boolean> {
     const state = this.#state;
-    const earlier = state.passed[id];
+    const id = givesUp ? `${step.look}?` : step.look;
+    const earlier = state.passed[id] ?? this.#passIfMetAhead(step);
     if (earlier !== undefined) return earlier;
     if (state.wait?.id !== id) this.#begin(step, id, overdue);
     const progress = state.wait as WaitState;
@@ -164,7 +165,7 @@ export class MachineRun {
         // An order that came during the last check still finds the machine short of the point of no return.
         if (!isCommitted(state)) await this.#orders.obey();
 
-        const gaveUp = turn.is === 'halted' && turn.by === 'step' && id.endsWith('?');
+        const gaveUp = turn.is === 'halted' && turn.by === 'step' && givesUp;
         if (turn.is === 'done' || gaveUp) {
           if (gaveUp) this.#story.note(turn.reason);
           if (progress.parked) await this.#unpark(step, progress);
@@ -182,6 +183,14 @@ export class MachineRun {
     } finally {
       wait.stop();
     }
+  }
+
+  #passIfMetAhead({ look, phase }: Step): true | undefined {
+    const ago = this.facts.metAhead?.[look];
+    if (ago === undefined) return undefined;
+    if (phase) this.#story.recall(phase, Date.now() - ago);
+    this.#state.passed[look] = true;
+    return true;
   }
 
   #begin(step: Step, id: string, overdue: boolean): void {

@@ -18,7 +18,12 @@ export interface Step {
   timeout: Timeout;
   /** Who is at fault when it times out. */
   fault: ParkedPhase;
+  /** Steps that its activity goes straight on to. Each that it meets saves a workflow task. */
+  ahead?: LookName[];
 }
+
+/** The same step, for a place in the runbook where these follow it with nothing in between. */
+export const before = (step: Step, ...next: Step[]): Step => ({ ...step, ahead: next.map(({ look }) => look) });
 
 const fault = 'blocked';
 

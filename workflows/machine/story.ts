@@ -47,6 +47,12 @@ export class Story {
     this.publish();
   }
 
+  /** Enters a phase that was over before it could be told. */
+  recall(phase: Phase, at: number): void {
+    const { timeline } = this.state.status;
+    append(timeline, [phase, Math.max(at, timeline.at(-1)?.[1] ?? at)]);
+  }
+
   note(text: string): void {
     this.state.status.notes ??= [];
     const { notes } = this.state.status;

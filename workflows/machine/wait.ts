@@ -122,6 +122,7 @@ export class Wait {
       patienceMs: brief ? 0 : Math.max(0, Math.min(longest, left)),
       known: { reason: wait.reason, clock: wait.clock, forMs: Date.now() - wait.since },
       parked: wait.parked !== undefined,
+      ahead: wait.parked ? undefined : step.ahead,
     };
     const scope = new CancellationScope();
     let ended = false;

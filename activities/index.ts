@@ -11,6 +11,7 @@ import { activitySignal, beating } from './heartbeat.js';
 import { sweepCluster } from './janitor/index.js';
 import { controllersOn, type Displacement, restore, suspend } from './kubernetes/suspension.js';
 import { signOfLife } from './life.js';
+import { isBusy } from './load.js';
 import { looks, PACE } from './looking.js';
 import type { Notifier } from './notifier.js';
 import { planAdmission } from './planning/admission.js';
@@ -105,6 +106,7 @@ function defineActivities({ clusters, temporal, taskQueue, notifier }: ActivityD
     tidy: async (job: Job, held: string[]) => void (await tidy(named(job.cluster), job, held)),
     settle: (job: Job, { whole }: { whole: boolean }) => settle(named(job.cluster), job, whole, activitySignal()),
 
+    isBusy,
     grant: inventory.grant.bind(inventory),
 
     // Carrying on after a workflow was terminated.

@@ -69,8 +69,9 @@ async function headline({ runs, chart: file }: Options): Promise<void> {
 
 async function scale({ sizes }: Options): Promise<void> {
   for (const machines of sizes) {
-    // Two cores cannot carry the simulated kubelets' pods beyond this.
-    const shape = { machines, podsEach: machines > 2000 ? 0 : 2 };
+    // Two cores cannot carry the simulated kubelets beyond this.
+    const quiet = machines > 2000;
+    const shape = { machines, podsEach: quiet ? 0 : 2, quiet };
     const floor = await script(shape);
     const run = await slipway(shape);
     const times = {

@@ -14,6 +14,8 @@ export interface Shape {
   podsEach?: number;
   hung?: number;
   driver?: PlatformName;
+  /** The kubelets write a Lease that lasts for hours, and then stay silent. */
+  quiet?: boolean;
 }
 
 export interface World {
@@ -24,8 +26,12 @@ export interface World {
 
 /** A cluster of its own for each measurement, so that none inherits another's caches or leftovers. */
 export async function inWorld<T>(shape: Shape, measure: (world: World) => Promise<T>): Promise<T> {
-  const { machines, podsEach = 2, hung = 0, driver = 'talos' } = shape;
-  const sandbox = await startSandbox({ platforms: [PLATFORMS[driver]], audit: false });
+  const { machines, podsEach = 2, hung = 0, driver = 'talos', quiet } = shape;
+  const sandbox = await startSandbox({
+    platforms: [PLATFORMS[driver]],
+    audit: false,
+    leaseSeconds: quiet ? 40_000 : undefined,
+  });
   try {
     const pool = (name: string, size: number) =>
       Array.from({ length: size }, (_, index) => ({

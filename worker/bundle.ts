@@ -4,8 +4,11 @@ import { fileURLToPath } from 'node:url';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { WORKFLOW_BUNDLE } from './worker.js';
 
+const workflowsPath = fileURLToPath(new URL('../workflows/index.js', import.meta.url));
 const { code } = await bundleWorkflowCode({
-  workflowsPath: fileURLToPath(new URL('../workflows/index.js', import.meta.url)),
+  workflowsPath,
+  // Otherwise each machine has its own copy of every module. So no module of a workflow may keep state.
+  preloadModules: [workflowsPath],
   logger: new DefaultLogger('WARN'),
 });
 await writeFile(WORKFLOW_BUNDLE, code);

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { setFlagsFromString } from 'node:v8';
 import type { Client } from '@temporalio/client';
 import { type LogLevel, type LogMetadata, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import type { Logger } from 'pino';
@@ -32,6 +33,8 @@ export async function runWorker(parts: WorkerParts, stop: AbortSignal, onPolling
   const { access, temporal, clusters, size, log } = parts;
   const { namespace, taskQueue } = access;
   installRuntime(log);
+  // On a host with memory to spare, V8 lets garbage grow to three times what is in use.
+  setFlagsFromString('--heap-growing-percent=30');
   const dependencies = {
     clusters,
     temporal,

@@ -24,6 +24,9 @@ import type { Workflows } from './workflows.js';
 type OperationRun = Run<OperationStatus>;
 type Named = MachineStatus & { name: string };
 
+/** Above this many machines, a read from a busy Temporal takes seconds. */
+const LARGE = 250;
+
 const summarize = ({ machines, warnings, notes, ...summary }: OperationView): OperationSummary => summary;
 const positionOf = ({ startedAt, id }: OperationStatus): string => `${String(startedAt).padStart(15, '0')}-${id}`;
 
@@ -47,12 +50,13 @@ export class Operations {
   ) {}
 
   find(id: string): Promise<OperationView | undefined> {
-    return this.shared.read(`operation ${id}`, async () => {
+    const read = async (): Promise<OperationView | undefined> => {
       const run = await this.workflows.describe<OperationStatus>(operationId(id));
       if (!run) return undefined;
       const view = await (run.execution === 'COMPLETED' ? this.#readCompleted(run) : this.#readUnfinished(run));
       return view && this.clusters.includes(view.cluster) ? view : undefined;
-    });
+    };
+    return this.shared.read(`operation ${id}`, read, (view) => (view?.size ?? 0) > LARGE);
   }
 
   board(cluster: string): Promise<Board> {

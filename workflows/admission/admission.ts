@@ -17,6 +17,7 @@ import { admitUpdate, holdsQuery, operationReportSignal, reportSignal, trippedSi
 import { admit, holdsIn } from './admit.js';
 import { NoticeBoard } from './board.js';
 import { Chores } from './chores.js';
+import { Intake } from './intake.js';
 import { rebuild, reclaim, recoverStrays } from './recovery.js';
 
 const MOST_EVENTS = 3000;
@@ -48,6 +49,7 @@ class Desk {
   readonly #chores: Chores;
   /** Entries for the books, which wait while the books are being rebuilt. */
   readonly #mail: { operation: string; enter: () => void }[] = [];
+  readonly #intake = new Intake();
   readonly #regrants = new Set<string>();
   #admitting: Promise<unknown>;
   #open = (): void => {};
@@ -95,7 +97,8 @@ class Desk {
 
       const calm = Date.now() - this.#stirredAt;
       const reclaimEvery = backOff(calm, 15 * SECOND, 2 * MINUTE);
-      const ms = watchful || this.#chores.waiting || closing ? backOff(calm, SECOND, 30 * SECOND) : reclaimEvery;
+      const soon = backOff(calm, SECOND, this.#intake.holding ? SECOND : 30 * SECOND);
+      const ms = watchful || this.#intake.holding || this.#chores.waiting || closing ? soon : reclaimEvery;
       if (this.books.accounts.size === 0 && !closing) await condition(() => this.#stirred);
       else if (!this.#stirred) await condition(() => this.#stirred, ms, { summary: 'Until the next round' });
       if (this.books.accounts.size === 0) reclaimedAt = Date.now();
@@ -133,19 +136,24 @@ class Desk {
 
   /** Returns whether the cluster should be looked at again soon. */
   async #round(closing: boolean): Promise<boolean> {
+    await this.#intake.refill();
     const surveyed = needsSurvey(this.books) ? await this.#survey() : undefined;
     await this.#readMail();
     const survey = surveyed && 'value' in surveyed && this.#isLabelled(surveyed.value) ? surveyed.value : undefined;
     const rulings = decide(this.books, survey);
+
+    for (const ruling of rulings) {
+      if (!closing) this.#chores.pursue(ruling.account, ruling.chore);
+      // Controllers that are being restored must be suspended again before anything starts.
+      if (this.#chores.isBusyWith(ruling.account)) ruling.grants = ruling.grants.filter(({ forced }) => forced);
+    }
+    this.#intake.limit(rulings);
 
     const grants: [name: string, Grant][] = [];
     const grant = ({ name, operation, ticket }: Seat, late: boolean) =>
       grants.push([name, { operation, ticket, late }]);
     for (const ruling of rulings) {
       const { account } = ruling;
-      if (!closing) this.#chores.pursue(account, ruling.chore);
-      // Controllers that are being restored must be suspended again before anything starts.
-      if (this.#chores.isBusyWith(account)) ruling.grants = ruling.grants.filter(({ forced }) => forced);
       for (const seat of ruling.grants) grant(seat, account.granted || Date.now() - account.startedAt > MINUTE);
       enterRuling(ruling);
     }

@@ -79,7 +79,7 @@ export async function drain(visit: Visit): Promise<Verdict> {
 
   facts.undrained = resetsAnyway || undefined;
   facts.volumes = resetsAnyway ? [] : stillAttached(visit);
-  facts.displaced = resetsAnyway ? [] : stillShort(cluster, displaced, drainedAt).map(({ name }) => name);
+  facts.displaced = resetsAnyway ? [] : stillShort(cluster, displaced, drainedAt).map(({ entry }) => entry.name);
   if (resetsAnyway) visit.notes.push(`${CANNOT_DRAIN}. The reset will stop its pods, as onDeadKubelet says`);
   return DONE;
 }

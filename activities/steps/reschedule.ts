@@ -32,9 +32,7 @@ export async function awaitReplacements(visit: Visit): Promise<Verdict> {
   if (displaced.length < (facts.displaced?.length ?? 0))
     return { is: 'undone', reason: "Its Node has lost Slipway's marks" };
 
-  const missing = displaced.flatMap((entry) => {
-    const replicas = replicasOf(cluster, entry);
-    if (!replicas || isMadeGood(entry, replicas, drainedAt)) return [];
+  const missing = stillShort(cluster, displaced, drainedAt).flatMap(({ entry, replicas }) => {
     const late = lateReplacements(entry, replicas, drainedAt);
     const graceUntil = drainedAt + entry.graceMs;
     // With the machine's disk gone it can never start, so all that can be given is its grace.
@@ -72,10 +70,14 @@ export async function awaitReplacements(visit: Visit): Promise<Verdict> {
 }
 
 /** The controllers that there is still something to wait for from. */
-export function stillShort(cluster: Cluster, displaced: Displaced[], since: number): Displaced[] {
-  return displaced.filter((entry) => {
+export function stillShort(
+  cluster: Cluster,
+  displaced: Displaced[],
+  since: number,
+): { entry: Displaced; replicas: Replicas }[] {
+  return displaced.flatMap((entry) => {
     const replicas = replicasOf(cluster, entry);
-    return replicas && !isMadeGood(entry, replicas, since);
+    return replicas && !isMadeGood(entry, replicas, since) ? [{ entry, replicas }] : [];
   });
 }
 

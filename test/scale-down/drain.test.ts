@@ -1,10 +1,11 @@
 import { expect, test } from 'vitest';
+import { machineId } from '../../model/protocol.js';
 import { apiProxy, evictionWebhook } from '../../sandbox/interference.js';
 import { until } from '../../sandbox/until.js';
 import { setVolumeDelays } from '../../sandbox/volumes.js';
 import { barePod, daemonSet, deployment, disruptionBudget, mirrorPod, statefulSet } from '../../sandbox/workloads.js';
 import { marksOn, realCalls, resetsOf } from '../support/looks.js';
-import { useScenarios } from '../support/scenario.js';
+import { CLUSTER, useScenarios } from '../support/scenario.js';
 
 const startScenario = useScenarios();
 const resetAt = (sandbox, name) => sandbox.machine(name).log.find(({ action }) => action === 'reset').at;
@@ -27,6 +28,18 @@ test('finished, DaemonSet and mirror pods neither hold a drain nor need room, an
     { code: 'ownerless-pod', detail: expect.stringMatching(/: shop\/lonely$/) },
   ]);
   expect(realCalls(sandbox).map(({ pod }) => pod)).toEqual(['shop/lonely']);
+});
+
+test('a machine that nothing holds up costs Temporal two activities, and still gets its record', async () => {
+  const { sandbox, slipway, temporal } = await startScenario({ machines: ['a'] });
+
+  expect(await (await slipway.scaleDown(['a'])).outcome()).toBe('succeeded');
+
+  const { events } = await temporal.workflow.getHandle(machineId(CLUSTER, 'a')).fetchHistory();
+  const activities = events.flatMap((event) => event.activityTaskScheduledEventAttributes?.activityType.name ?? []);
+  expect([...new Set(activities)]).toEqual(['drain', 'reset']);
+  expect(sandbox.cluster.nodes.get('a')).toBeUndefined();
+  expect(await slipway.machine('a')).toMatchObject({ state: 'released' });
 });
 
 test('a pod gets its own grace period, and the reset waits until it is gone', async () => {

@@ -28,7 +28,8 @@ export class Intake {
   /** Takes out of the rulings the grants that have to wait. A force-removal never does. */
   limit(rulings: readonly Ruling[]): void {
     this.holding = false;
-    for (const ruling of rulings) {
+    // A small operation must not wait until all of a large one has started.
+    for (const ruling of rulings.toSorted((a, b) => a.grants.length - b.grants.length)) {
       const wanted = ruling.grants.length;
       ruling.grants = ruling.grants.filter(({ forced }) => forced || this.#take());
       if (ruling.grants.length === wanted) continue;

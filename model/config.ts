@@ -74,7 +74,7 @@ const service = {
     .array(z.hostname('must be a host name, with no scheme or port'))
     .default([])
     .describe('The names under which a proxy serves Slipway. They pass the `Host` and `Origin` checks.'),
-  requestsPerMinute: wholeNumber(1).default(600).describe('For each token, or each address that sends none.'),
+  requestsPerMinute: wholeNumber(1).default(6000).describe('For each token, or each address that sends none.'),
   logLevel: z.enum(['debug', 'info', 'warn', 'error']).default('info').describe('Logs are JSON lines on stdout.'),
   temporal: temporal.optional().describe('Left out: `serve` starts an embedded server that stores under `dataDir`.'),
   retention: duration
@@ -95,7 +95,7 @@ const service = {
         ),
       activitySlots: wholeNumber(10).default(12_000).describe('Each machine holds up to two while it waits.'),
       cachedWorkflows: wholeNumber(10)
-        .default(6000)
+        .default(600)
         .describe('Each takes about 0.3 MB. One that drops out is replayed when it is next needed.'),
     })
     .prefault({})

@@ -24,6 +24,8 @@ import { Story } from './story.js';
 import { type Turn, Wait } from './wait.js';
 
 const MOST_EVENTS = 600;
+/** About this many of an operation's queued machines ask again for a slot in each period. */
+const ASKERS = 20;
 
 /** What the runbook is written in: slots, steps, and parking when a step cannot be met. */
 export class MachineRun {
@@ -105,7 +107,9 @@ export class MachineRun {
     for (const since = Date.now(); standing.state !== 'moving'; ) {
       this.#story.tell('queued', QUEUED);
       const postponed = (state.inbox.notBefore ?? 0) > Date.now();
-      const ms = postponed ? 3 * SECOND : backOff(Date.now() - since, 5 * MINUTE, HOUR);
+      // One asking is enough, and thousands that ask together stall Temporal.
+      const spread = 1 + (Math.random() * this.operation.size) / ASKERS;
+      const ms = postponed ? 3 * SECOND : Math.ceil(backOff(Date.now() - since, 5 * MINUTE, HOUR) * spread);
       const woken = await condition(() => standing.state === 'moving' || this.#orders.pending, ms, {
         summary: 'Until it asks for a slot again',
       });

@@ -25,6 +25,12 @@ const SETTINGS = {
   'frontend.namespaceRPS.visibility': UNLIMITED_RPS,
   'history.rps': UNLIMITED_RPS,
   'matching.rps': UNLIMITED_RPS,
+  // The development server otherwise asks its database for the search attributes at each row of a list.
+  'system.forceSearchAttributesCacheRefreshOnRead': false,
+  'system.namespaceCacheRefreshInterval': '1s',
+  // Hundreds of machines start from one workflow and report to one. A task that gives up on its lock starts all over.
+  'history.transferProcessorSchedulerWorkerCount': 64,
+  'history.cacheNonUserContextLockTimeout': '5s',
   // Partitions spread a queue over hosts, and here there is one.
   'matching.numTaskqueueReadPartitions': 1,
   'matching.numTaskqueueWritePartitions': 1,
@@ -79,6 +85,7 @@ export async function startEmbeddedTemporal(options: EmbeddedTemporalOptions = {
     const { dir, release } = options.dataDir ? await claim(options.dataDir) : scratch();
     const child = new Child(temporal, args, {
       logFile: join(dir, 'temporal.log'),
+      // Memory is cheaper than the CPU of collecting it.
       env: { TEMPORAL_VERSION_CHECK_DISABLED: '1', GOGC: '400' },
     });
     try {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { status } from '@grpc/grpc-js';
 import { type Client, type Connection, isGrpcServiceError } from '@temporalio/client';
 import { msToTs } from '@temporalio/common';
@@ -39,7 +40,8 @@ export async function prepareNamespace(client: Client, retention?: Duration): Pr
           `\`temporal operator search-attribute create --namespace ${namespace} --type Keyword --name NAME\``,
       );
     });
-    if ((await missingAttributes(client)).length > 0) throw new Error('the new search attributes are not in use yet');
+    // Temporal caches them for a few seconds. The caller's deadline ends this wait.
+    while ((await missingAttributes(client)).length > 0) await sleep(100);
   }
   if (retention) await setRetention(client, Math.round(toMs(retention) / SECOND));
 }

@@ -3,3 +3,6 @@ frontend.enableServerVersionCheck: [{ value: false }]
 system.enableActivityEagerExecution: [{ value: true }]
 # Slipway's API reads by listing workflows, and the default allows ten such calls a second.
 frontend.namespaceRPS.visibility: [{ value: 200 }]
+# Hundreds of machines start from one workflow and report to one. A task that gives up on its lock starts all over.
+history.transferProcessorSchedulerWorkerCount: [{ value: 64 }]
+history.cacheNonUserContextLockTimeout: [{ value: 5s }]

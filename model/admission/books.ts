@@ -19,6 +19,8 @@ export interface Standing {
   committed?: boolean;
   /** It was retried after its operation was cancelled. */
   insists?: boolean;
+  /** It does nothing more without a new grant, even if it is force-removed. So a force-removal may borrow its turn. */
+  yields?: boolean;
 }
 
 export interface Report extends Standing {
@@ -136,7 +138,7 @@ export function enterReport(books: Books, report: Report): boolean {
   if (!account || seat?.operation !== report.operation || report.ticket < seat.ticket) return false;
   if (report.state === 'waiting' && report.ticket === seat.ticket && seat.state === 'moving') return true;
 
-  const { state, ticket, forced, committed, insists } = report;
+  const { state, ticket, forced, committed, insists, yields } = report;
   if (state === 'done' || state === 'force-removed' || state === 'cancelled') {
     books.seats.delete(report.name);
     if (state === 'done' && !seat.down) account.done += 1;
@@ -148,7 +150,7 @@ export function enterReport(books: Books, report: Report): boolean {
   if (report.unattended && isParkedSeat(seat) && !seat.down && !seat.excused) {
     account.forcedOut = [...(account.forcedOut ?? []), seat.name];
   }
-  Object.assign(seat, { state, ticket, forced, committed, insists, started: seat.started || report.started });
+  Object.assign(seat, { state, ticket, forced, committed, insists, yields, started: seat.started || report.started });
   seat.excused &&= isParkedSeat(seat);
   return false;
 }

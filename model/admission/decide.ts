@@ -34,16 +34,21 @@ export function needsSurvey({ seats, accounts }: Books): boolean {
 export function decide(books: Books, survey: Survey | undefined): Ruling[] {
   const all = [...books.seats.values()];
   const inService = all.filter((seat) => books.accounts.get(seat.operation)?.kind !== 'join');
-  const inTurn = all.filter((seat) => seat.controlPlane && (seat.started || seat.state !== 'waiting'));
-  // Books that were rebuilt can have two. One that is under way then keeps the turn, so that no other joins it.
-  const turn = inTurn.find(({ state }) => state !== 'waiting') ?? inTurn[0];
-  const round: Round = { survey, allowance: new Allowance(survey ?? EMPTY, inService), turn };
+  const round: Round = { survey, allowance: new Allowance(survey ?? EMPTY, inService), turn: turnAmong(all) };
   const rulings = [...books.accounts.values()].map((account) => rule(account, seatsOf(books, account.id), round));
 
   const astir =
     all.some(({ state }) => state === 'moving') || rulings.some(({ grants, chore }) => grants.length > 0 || chore);
   for (const { notice } of rulings) if (astir) notice.stuck = undefined;
   return rulings;
+}
+
+/** Several have started where a turn was borrowed or the books were rebuilt. One that may act then has it. */
+function turnAmong(seats: readonly Seat[]): Round['turn'] {
+  const started = seats.filter((seat) => seat.controlPlane && (seat.started || seat.state !== 'waiting'));
+  const underWay = started.filter(({ state }) => state !== 'waiting');
+  const seat = underWay.find(({ yields }) => !yields) ?? underWay[0] ?? started[0];
+  return seat && { seat, lent: started.every(({ yields }) => yields) };
 }
 
 /** Enters a ruling in the books. */
@@ -53,6 +58,7 @@ export function enterRuling({ account, grants, trip }: Ruling): void {
     if (!seat.started && !seat.down && !seat.forced && account.first.length < 3) account.first.push(seat.name);
     seat.state = 'moving';
     seat.started = true;
+    seat.yields = undefined;
     account.granted = true;
   }
 }

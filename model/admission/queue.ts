@@ -7,8 +7,8 @@ import type { Allowance, Refused, Survey } from './limits.js';
 export interface Round {
   survey?: Survey;
   allowance: Allowance;
-  /** The control-plane machine whose turn it is. */
-  turn?: Seat;
+  /** The control-plane machine whose turn it is. It may wait for the very force-removal that `lent` lets by. */
+  turn?: { seat: Seat; lent: boolean };
 }
 
 const NO_SURVEY: Refused = { reason: 'Kubernetes cannot be asked what is unavailable', timed: true };
@@ -73,7 +73,7 @@ export class Queue {
   #pick(seat: Seat): void {
     this.picked.push(seat);
     if (this.account.kind !== 'join') this.round.allowance.take(seat);
-    if (seat.controlPlane) this.round.turn ??= seat;
+    if (seat.controlPlane) this.round.turn = { seat, lent: false };
     if (!seat.forced) this.#moving += 1;
     if (!seat.started && !seat.down) this.#canaries.push(seat.name);
   }
@@ -84,8 +84,9 @@ export class Queue {
   }
 
   #turn(seat: Seat): string | undefined {
-    const { turn = seat } = this.round;
-    return seat.controlPlane && turn !== seat ? `it is the turn of ${turn.name} in the control plane` : undefined;
+    const { turn } = this.round;
+    if (!seat.controlPlane || !turn || turn.seat === seat || (seat.forced && turn.lent)) return undefined;
+    return `it is the turn of ${turn.seat.name} in the control plane`;
   }
 
   /** One that is dead runs nothing, and one that has started may hold a turn or a budget that the others need. */

@@ -51,9 +51,10 @@ class Trial {
   }
 
   set(name, state, more = {}) {
-    this.office.report(name, state, more);
+    const yields = state === 'waiting' || this.random.chance(0.5);
+    this.office.report(name, state, { yields, ...more });
     if (isFinal(state)) this.machines.delete(name);
-    else Object.assign(this.machines.get(name), { state }, more);
+    else Object.assign(this.machines.get(name), { state, yields }, more);
   }
 
   #admit() {
@@ -91,7 +92,8 @@ class Trial {
     const { kind, policy, launched, paused, cancelled } = this.operations.get(machine.id);
     const others = [...this.machines].filter(([other]) => other !== name);
     expect([machine.state, launched]).toEqual(['waiting', true]);
-    if (name[0] === 'c') expect(others.filter(([other, { started }]) => other[0] === 'c' && started)).toEqual([]);
+    const isInTheWay = ({ started, yields }) => started && !(yields && (machine.forced || machine.started));
+    if (name[0] === 'c') expect(others.filter(([other, how]) => other[0] === 'c' && isInTheWay(how))).toEqual([]);
     if (!machine.forced) {
       expect(paused || cancelled || this.office.blind).toBeFalsy();
       expect(machine.started || !account.tripped).toBe(true);
@@ -100,7 +102,7 @@ class Trial {
       expect(moving.length).toBeLessThan(policy.maxParallel);
       if (!this.office.silent.has(name)) this.#judgeBudgets(name, kind);
     }
-    Object.assign(machine, { state: 'moving', started: true });
+    Object.assign(machine, { state: 'moving', started: true, yields: false });
   }
 
   #judgeBudgets(name, kind) {

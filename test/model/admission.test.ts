@@ -70,6 +70,20 @@ describe('the control plane', () => {
     expect(office.report('c1', 'force-removed').rounds()).toEqual(['c2']);
   });
 
+  test('one that is parked short of its reset lends its turn to one force-removal at a time, and to nothing else', () => {
+    const office = new Office(named('c', 5)).admit('roll', 'recycle', ['c1', 'c2']);
+    office.rounds();
+    expect(office.report('c1', 'blocked', { yields: true }).admit('dead', 'scale-down', ['c3', 'c4']).rounds()).toEqual(
+      [],
+    );
+    for (const name of ['c3', 'c4']) office.report(name, 'waiting', { forced: true });
+    expect(office.rounds()).toEqual(['c3']);
+    expect(office.report('c3', 'failed-hardware').rounds()).toEqual([]);
+    expect(office.report('c3', 'force-removed').rounds()).toEqual(['c4']);
+    expect(office.report('c1', 'waiting', { yields: true }).rounds()).toEqual([]);
+    expect(office.report('c4', 'force-removed').rounds()).toEqual(['c1']);
+  });
+
   test('of two that both turn out to have started, one goes', () => {
     const office = new Office(['c1', 'c2']).admit('op', 'scale-down', ['c1', 'c2']);
     for (const name of ['c1', 'c2']) office.report(name, 'waiting', { started: true });

@@ -1,6 +1,7 @@
-import type { Labels, Node, Taint } from './kubernetes.js';
+import type { Labels, Node } from './kubernetes.js';
 import type { Machine } from './machine.js';
 import { ANNOTATIONS, KEEP_FROM_AUTOSCALER, marksOf } from './marks.js';
+import type { MachineRecord } from './record.js';
 
 const ZONE = 'topology.kubernetes.io/zone';
 const CONTROL_PLANE = ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master'];
@@ -50,10 +51,12 @@ export function identityChange(machine: Machine, node: Node): string | undefined
   return undefined;
 }
 
+export const isCordonedByOthers = (node: Node): boolean =>
+  Boolean(node.spec?.unschedulable) && !marksOf(node)?.cordoned;
+
 /** Somebody other than Slipway cordoned it, or is removing it. */
 export function isClosedByOthers(node: Node): boolean {
-  const cordoned = Boolean(node.spec?.unschedulable) && !marksOf(node)?.cordoned;
-  return cordoned || (node.spec?.taints ?? []).some(({ key }) => LEAVING_TAINTS.includes(key));
+  return isCordonedByOthers(node) || (node.spec?.taints ?? []).some(({ key }) => LEAVING_TAINTS.includes(key));
 }
 
 /** Why the machine must stop short of the point of no return, if it must. */
@@ -81,11 +84,12 @@ const OPERATORS_KEY =
 const isOperators = (key: string): boolean => OPERATORS_KEY.test(key) || !SYSTEM_KEY.test(key);
 
 /** What the operator put on a Node, as opposed to what system components set again by themselves. */
-export function operatorsMarks(node: Node): { labels: Labels; annotations: Labels; taints: Taint[] } {
+export function operatorsMarks(node: Node): Pick<MachineRecord, 'labels' | 'annotations' | 'taints' | 'cordoned'> {
   const bmc = node.metadata.annotations?.[ANNOTATIONS.bmc];
   return {
     labels: Object.fromEntries(Object.entries(node.metadata.labels ?? {}).filter(([key]) => isOperators(key))),
     annotations: bmc ? { [ANNOTATIONS.bmc]: bmc } : {},
     taints: (node.spec?.taints ?? []).filter(({ key }) => isOperators(key)),
+    cordoned: isCordonedByOthers(node) || undefined,
   };
 }

@@ -19,6 +19,8 @@ export interface MachineRecord {
   labels: Labels;
   annotations: Labels;
   taints: Taint[];
+  /** The operator had cordoned it. */
+  cordoned?: boolean;
   kubeletVersion?: string;
   /** The UID of the last Node that it has registered since. */
   returnedAs?: string;

@@ -12,7 +12,7 @@ import {
   type NodePatch,
   unmarking,
 } from '../../model/marks.js';
-import { isClosedByOthers, isReady, pin } from '../../model/node.js';
+import { isCordonedByOthers, isReady, pin } from '../../model/node.js';
 import { controllerOf, isServing, runOf } from '../../model/pod.js';
 import { describeOperation, REJOINING, rebootsInPlace } from '../../model/reasons.js';
 import type { MachineRecord } from '../../model/record.js';
@@ -69,7 +69,8 @@ async function sendJoin(visit: Visit): Promise<void> {
 async function adopt(visit: Visit, seen: Node): Promise<Node | undefined> {
   const { cluster, machine, operation, signal } = visit;
   const [record, old] = await Promise.all([cluster.records.find(machine.systemUuid), ownNode(visit)]);
-  const wasClosed = old !== undefined && Boolean(old.spec?.unschedulable) && isClosedByOthers(old);
+  // A manager may have deleted the old Node. A cordon from before a scale-down says nothing about a later join.
+  const wasClosed = old ? isCordonedByOthers(old) : Boolean(record?.cordoned) && record?.operation === operation.id;
   const node = await updateNode(cluster, seen, (node) => adoption(node, operation.id, record, wasClosed), signal);
   if (!node) return undefined;
   if (old) await deleteNode(visit);

@@ -3,6 +3,7 @@ import { OMNI } from '../../activities/machines/protos/omni.js';
 import { startOmni } from '../../sandbox/omni/platform.js';
 import { until } from '../../sandbox/until.js';
 import { statefulSet } from '../../sandbox/workloads.js';
+import { marksOn, patchNode } from '../support/looks.js';
 import { useScenarios } from '../support/scenario.js';
 import { HUNG } from '../support/troubles.js';
 import { actionsOf, CONTROL_PLANE, marked } from './support.js';
@@ -58,6 +59,20 @@ test('a control-plane removal that Omni does not begin in time is withdrawn, and
   expect(await (await slipway.recycle(['cp1', 'cp2'], { maxParallel: 2 })).outcome()).toBe('succeeded');
   expect([actionsOf(cp2), omni.machines.get(cp2.uuid).patches]).toEqual([['reset', 'join'], ['cp2-disks']]);
   expect([omni.etcd.quorumEverLost, omni.etcd.members.length, await marked(sandbox)]).toEqual([false, 3, []]);
+});
+
+test("an operator's cordon outlasts a recycle, although Omni deletes the Node, and does not follow a machine into a join", async () => {
+  const { sandbox, slipway } = await startScenario({ machines: ['closed', 'open', 'retired'] });
+  for (const name of ['closed', 'retired']) await patchNode(sandbox, name, { spec: { unschedulable: true } });
+
+  const operations = [
+    await slipway.recycle(['closed', 'open'], { maxParallel: 2 }),
+    await slipway.scaleDown(['retired']),
+  ];
+  await Promise.all(operations.map((operation) => operation.untilState('succeeded')));
+  await (await slipway.join(['retired'])).untilState('succeeded');
+
+  expect([await marked(sandbox), await marksOn(sandbox, 'closed')]).toEqual([['closed'], ['cordon']]);
 });
 
 test('a machine that somebody deletes from Omni is not taken for wiped or off', async () => {

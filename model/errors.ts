@@ -21,3 +21,7 @@ export function messageOf(error: unknown): string {
 export function rootMessage(error: unknown): string {
   return error instanceof Error && error.cause ? rootMessage(error.cause) : messageOf(error);
 }
+
+/** A call failed in one of the two ways that are foreseen. Any other error is a bug or a cancel. */
+export const isCallFailure = (error: unknown): error is Outage | Refusal =>
+  error instanceof Outage || error instanceof Refusal;

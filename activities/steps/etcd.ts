@@ -1,4 +1,4 @@
-import { messageOf, Outage, Refusal } from '../../model/errors.js';
+import { isCallFailure, Outage, Refusal } from '../../model/errors.js';
 import { listSome } from '../../model/finding.js';
 import { blocked, DONE, type Verdict, type Waiting, waiting } from '../../model/look.js';
 import type { EtcdMember, Machine } from '../../model/machine.js';
@@ -99,8 +99,8 @@ export async function leaveEtcd(visit: Visit): Promise<Verdict> {
     if (sight.state !== 'running') throw new Outage('it does not answer');
     await etcd.leave(machine, callOf(visit));
   } catch (error) {
-    if (!(error instanceof Outage || error instanceof Refusal)) throw error;
-    visit.notes.push(`It did not leave etcd by itself (${messageOf(error)}), so a peer removes its member ${own.id}`);
+    if (!isCallFailure(error)) throw error;
+    visit.notes.push(`It did not leave etcd by itself (${error.message}), so a peer removes its member ${own.id}`);
     return removeMember(visit);
   }
   return waiting(`Waiting for the member ${own.id} to be off etcd's list`);

@@ -1,4 +1,4 @@
-import { messageOf, Outage, Refusal } from '../../model/errors.js';
+import { isCallFailure } from '../../model/errors.js';
 import { listSome } from '../../model/finding.js';
 import type { Node } from '../../model/kubernetes.js';
 import { DONE, type Verdict, waiting } from '../../model/look.js';
@@ -21,37 +21,46 @@ import { localDataOn, podsToMove, stillAttached } from './shared.js';
 
 type Fence = { is: 'off' } | { is: 'on' | 'unknown'; why: string };
 
-async function isOff(visit: Visit): Promise<boolean> {
+/** With no BMC, a machine counts as on until its driver proves that it has stopped. */
+async function powerOf(visit: Visit): Promise<'on' | 'off' | 'changing'> {
   const { cluster, machine, operation, signal } = visit;
-  if (cluster.power) return (await cluster.power.read(machine, signal)) === 'off';
+  if (cluster.power) return cluster.power.read(machine, signal);
   const call = { ...callOf(visit), unchecked: Boolean(operation.forceRemove) };
   const sight = await cluster.driver.observe(machine, call);
-  return hasStopped(sight) && !('unproven' in sight);
+  return hasStopped(sight) && !('unproven' in sight) ? 'off' : 'on';
 }
 
 /** Asks for the power to be cut, by BMC or else by the driver, and says how it stands. */
 async function tryFence(visit: Visit): Promise<Fence> {
-  const { cluster, machine, facts, signal } = visit;
+  const { cluster, facts } = visit;
   const { power, driver } = cluster;
-  const due = isDue(facts.fenceAskedAt);
   try {
-    const state = power ? await power.read(machine, signal) : undefined;
-    if (state === 'off' || (!power && (await isOff(visit)))) return { is: 'off' };
+    const state = await powerOf(visit);
+    if (state === 'off') return { is: 'off' };
     if (!power && !driver.powerOff)
       return { is: 'unknown', why: 'there is no way to fence it, since the cluster has no `power` block' };
     // Once it is known to be on, only seeing it off will do.
     facts.seenOn = true;
-    if (!due || state === 'changing') return { is: 'on', why: facts.fenceAnswer ?? 'it was asked to power off' };
-
-    facts.fenceAskedAt = Date.now();
-    const answer = power
-      ? await power.set(machine, 'off', signal)
-      : await driver.powerOff?.(machine, commandOf(visit, 'power-off'));
-    facts.fenceAnswer = answer?.rejected && `its BMC rejects the power-off: ${answer.rejected}`;
+    if (state === 'on' && isDue(facts.fenceAskedAt)) await askForOff(visit);
     return { is: 'on', why: facts.fenceAnswer ?? 'it was asked to power off' };
   } catch (error) {
-    if (!(error instanceof Outage || error instanceof Refusal)) throw error;
-    return { is: facts.seenOn ? 'on' : 'unknown', why: messageOf(error) };
+    if (!isCallFailure(error)) throw error;
+    return { is: facts.seenOn ? 'on' : 'unknown', why: error.message };
+  }
+}
+
+/** The answer is kept until the next try, so that a power-off that failed is not shown as one that was accepted. */
+async function askForOff(visit: Visit): Promise<void> {
+  const { cluster, machine, facts, signal } = visit;
+  facts.fenceAskedAt = Date.now();
+  try {
+    const answer = cluster.power
+      ? await cluster.power.set(machine, 'off', signal)
+      : await cluster.driver.powerOff?.(machine, commandOf(visit, 'power-off'));
+    facts.fenceAnswer = answer?.rejected && `its BMC rejects the power-off: ${answer.rejected}`;
+  } catch (error) {
+    if (!isCallFailure(error)) throw error;
+    facts.fenceAnswer = error.message;
   }
 }
 
@@ -100,6 +109,7 @@ export async function fenceUnattended(
     if (life) return life;
   }
   let state = await tryFence(visit);
+  // Most machines are off at once, and the next look at a parked one may be minutes away.
   if (state.is === 'on') state = await tryFence(visit);
   facts.fenced = state.is === 'off';
   if (state.is === 'off') return undefined;
@@ -149,7 +159,7 @@ export async function forceWorkloadsOff(visit: Visit): Promise<Verdict> {
     const node = await ownNode(visit);
     const life = node && !marksOf(node)?.outOfService && (await signOfLife(cluster, machine, visit.signal));
     // A Lease outlives a power-off for a while.
-    const stillOff = life && facts.fenced && (await isOff(visit));
+    const stillOff = life && facts.fenced && (await powerOf(visit)) === 'off';
     if (life && !stillOff) return { is: 'undone', reason: life };
   }
   if (!facts.freed && !isPlaceholderUuid(machine.systemUuid)) {

@@ -1,4 +1,4 @@
-import { messageOf, Outage, Refusal } from '../../model/errors.js';
+import { isCallFailure, messageOf, Refusal } from '../../model/errors.js';
 import { DONE, type Verdict, waiting } from '../../model/look.js';
 import { mustLeave } from '../../model/pod.js';
 import type { Evidence } from '../../model/protocol.js';
@@ -61,7 +61,7 @@ async function drive(visit: Visit, wanted: 'on' | 'off'): Promise<Verdict> {
       urgent: true,
     });
   } catch (error) {
-    if (!(error instanceof Outage || error instanceof Refusal)) throw error;
+    if (!isCallFailure(error)) throw error;
     // Once a command may have landed it is seen through, or the machine would be left off.
     const begun = facts.cycleAskedAt !== undefined || facts.poweredOff;
     if (begun) return waiting(`Power cycle: ${error.message}`, { urgent: true });

@@ -4,7 +4,7 @@ import { startOmni } from '../../sandbox/omni/platform.js';
 import { startRedfish } from '../../sandbox/redfish/platform.js';
 import { until } from '../../sandbox/until.js';
 import { startWebhook } from '../../sandbox/webhook/platform.js';
-import { deployment } from '../../sandbox/workloads.js';
+import { deployment, statefulSet } from '../../sandbox/workloads.js';
 import { isolateFromAws } from '../drivers/aws-env.js';
 import { useScenarios } from '../support/scenario.js';
 import { HUNG } from '../support/troubles.js';
@@ -125,6 +125,21 @@ describe('webhook', () => {
     await operation.untilState('succeeded');
     const parkings = ({ timeline }) => timeline.map(({ phase }) => phase).filter((phase) => /block|fail/.test(phase));
     expect(operation.last.machines.map(parkings)).toEqual([['blocked'], []]);
+  });
+
+  test('a power-off that fails is no fence, so nothing is freed until one gets through', async () => {
+    const { sandbox, slipway } = await startScenario({ platforms, machines: ['w1', 'spare'] });
+    const [platform] = sandbox.platforms;
+    await statefulSet(sandbox, 'db', { on: ['w1'], volume: 'csi' });
+    platform.intercept = ({ method }) => (method === 'POST' ? { status: 503, body: 'The PDU is down.' } : undefined);
+    sandbox.machine('w1').die();
+
+    const operation = await slipway.forceRemove('w1', { evenIfAlive: true });
+    await operation.untilPhase('w1', 'force-removing', /still on.*The PDU is down/);
+    expect(sandbox.podCalls()).toEqual([]);
+
+    platform.intercept = undefined;
+    await operation.untilPhase('w1', 'force-removed', 'It was confirmed off');
   });
 });
 

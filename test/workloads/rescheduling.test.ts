@@ -147,3 +147,25 @@ test("a dead machine with a graced workload's data is not forced before the grac
   const [pod] = await db.settled(1);
   expect([pod.spec.nodeName, touched(sandbox)]).toEqual(['graced', ['brief', 'healthy']]);
 });
+
+test('data on a host path keeps its grace after the pod that showed it has moved, even if its machine then dies', async () => {
+  const { sandbox, slipway } = await startScenario({ machines: ['graced', 'ungraced', 'spare'] });
+  const spec = { volumes: [{ name: 'replicas', hostPath: { path: '/var/lib/longhorn' } }] };
+  const [store] = await Promise.all([
+    deployment(sandbox, 'store', { on: ['graced'], spec, ...graced('48h') }),
+    deployment(sandbox, 'scratch', { on: ['ungraced'], spec }),
+  ]);
+
+  const policy = { allowDataLoss: true, onFailedHardware: 'force-remove', timeouts: { unreachable: '2s' } };
+  const operation = await slipway.scaleDown(['graced', 'ungraced'], policy);
+
+  await operation.untilReason('graced', /^It holds \/var\/lib\/longhorn.*whose grace lasts until/);
+  await operation.untilPhase('ungraced', 'done');
+  sandbox.machine('graced').die();
+  await operation.untilPhase(
+    'graced',
+    'failed-hardware',
+    'not force-removed automatically: it holds /var/lib/longhorn',
+  );
+  expect([store.pods()[0].spec.nodeName, touched(sandbox)]).toEqual(['spare', ['ungraced']]);
+});

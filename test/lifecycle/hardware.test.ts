@@ -6,7 +6,7 @@ import { statefulSet } from '../../sandbox/workloads.js';
 import { nodeOf } from '../support/looks.js';
 import { useScenarios } from '../support/scenario.js';
 import { HUNG } from '../support/troubles.js';
-import { actionsOf, nodeNames, notesOf } from './support.js';
+import { actionsOf, CONTROL_PLANE, nodeNames, notesOf } from './support.js';
 
 const startScenario = useScenarios({ deathNoticedMs: 1500, platforms: [startTalos, startBmcs] });
 
@@ -100,6 +100,20 @@ test('nothing is forced off a machine until its power is confirmed off, or someb
   await slipway.forceRemove('b', { evenIfAlive: true });
   await stubborn.untilPhase('b', 'force-removed', 'not confirmed off');
   expect((await db.settled(2)).map(({ spec }) => spec.nodeName)).toEqual(['spare', 'spare']);
+});
+
+test('no fence cuts the power of a member that etcd needs, even one that could have left in good order', async () => {
+  const [cp1, cp2] = CONTROL_PLANE;
+  const { sandbox, slipway } = await startScenario({
+    machines: [cp1, { ...cp2, annotations: { 'slipway/hold': 'no' } }],
+  });
+  const operation = await slipway.scaleDown(['cp2'], { timeouts: { unreachable: '2s' } });
+  await operation.untilPhase('cp2', 'blocked', 'slipway/hold');
+
+  await slipway.forceRemove('cp2', { evenIfAlive: true });
+
+  await operation.untilPhase('cp2', 'blocked', 'quorum: without cp2, etcd would have 1 of the 2 healthy voters');
+  expect([bmcOf(sandbox, 'cp2').commands, sandbox.platforms[0].etcd.quorumEverLost]).toEqual([[], false]);
 });
 
 test('onFailedHardware removes a dead machine once it is fenced, and leaves one that cannot be', async () => {

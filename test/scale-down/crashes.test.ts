@@ -1,5 +1,6 @@
 import { setTimeout as outlast } from 'node:timers/promises';
 import { expect, test } from 'vitest';
+import { INTERNAL } from '../../model/admission/messages.js';
 import { admissionId, operationId } from '../../model/protocol.js';
 import { until } from '../../sandbox/until.js';
 import { barePod, deployment } from '../../sandbox/workloads.js';
@@ -109,6 +110,44 @@ test("a terminated machine gives up its slot and loses Slipway's marks, and a te
   await operation.untilState('succeeded');
   expect(await operation.phases()).toEqual({ a: 'cancelled', b: 'done', c: 'done' });
   expect(resetsOf(sandbox, 'a', 'b', 'c')).toEqual([0, 1, 1]);
+});
+
+test('a paused operation that is terminated lets go of its queued machines, since nobody can resume it', async () => {
+  const { sandbox, slipway, temporal } = await startScenario({ machines: ['a', 'b'] });
+  await barePod(sandbox, 'gate', { on: 'a', ...PROTECTED });
+  const operation = await slipway.scaleDown(['a', 'b'], { maxParallel: 1 });
+  await operation.untilReason('a', 'default/gate');
+  await operation.pause();
+  await operation.untilPhase('b', 'queued', 'paused');
+
+  await temporal.workflow.getHandle(operationId(operation.id)).terminate();
+  await deletePod(sandbox, 'gate');
+
+  await expect
+    .poll(() => operation.phases(), { timeout: 60_000, interval: 250 })
+    .toEqual({ a: 'done', b: 'cancelled' });
+  expect([resetsOf(sandbox, 'a', 'b'), await marksOn(sandbox, 'b')]).toEqual([[1, 0], []]);
+});
+
+test("of a retry and an operation's cancel that reach a machine together, the later one holds", async () => {
+  const names = ['spared', 'retried'];
+  const { sandbox, slipway } = await startScenario({ machines: names });
+  for (const machine of sandbox.machines) machine.die();
+  const operation = await slipway.scaleDown(names, { timeouts: { unreachable: '2s' } });
+  await operation.until('both to park', ({ counts }) => counts['failed-hardware'] === 2);
+
+  // With no worker, neither order is acted on before the other has come.
+  await slipway.service.stop();
+  const retry = (name) => slipway.workflowOf(name).signal('retry', { policy: { timeouts: { unreachable: '20s' } } });
+  await retry('spared');
+  for (const name of names) await slipway.workflowOf(name).signal(INTERNAL.withdraw, operation.id);
+  await retry('retried');
+  for (const machine of sandbox.machines) machine.recover();
+  await slipway.restart();
+
+  await operation.untilState('succeeded');
+  expect(await operation.phases()).toEqual({ spared: 'cancelled', retried: 'done' });
+  expect(resetsOf(sandbox, ...names)).toEqual([0, 1]);
 });
 
 test('a parked machine continues as new however often it is prodded, and still takes orders', async () => {

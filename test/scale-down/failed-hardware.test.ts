@@ -1,14 +1,17 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
+import { pathOf } from '../../activities/kubernetes/paths.js';
 import { nextAddress } from '../../sandbox/addresses.js';
 import { startTalosWith } from '../../sandbox/talos/platform.js';
 import { until } from '../../sandbox/until.js';
 import { barePod, statefulSet } from '../../sandbox/workloads.js';
 import { marksOn, nodeOf, realCalls, resetsOf } from '../support/looks.js';
 import { useScenarios } from '../support/scenario.js';
+import { HUNG } from '../support/troubles.js';
 
 const startScenario = useScenarios();
+const HELD = { annotations: { 'slipway/hold': 'not yet' } };
 const SHORT = { timeouts: { unreachable: '2s', reset: '3s' } };
 
 const untilSilent = (sandbox, name) =>
@@ -92,7 +95,7 @@ test('a machine that came back at another address is found by a retry that gives
 });
 
 test('one filter lists the hung machines, and the temporal command force-removes one with no payload', async () => {
-  const hung = (name) => ({ name, faults: { hang: 'forever' as const } });
+  const hung = (name) => ({ name, ...HUNG });
   const { sandbox, slipway, temporal, temporalServer } = await startScenario({ machines: [hung('a'), hung('b'), 'c'] });
   const operation = await slipway.scaleDown(['a', 'b', 'c'], SHORT);
   await operation.untilState('needs-attention');
@@ -145,6 +148,27 @@ test('force-removal of a dead machine that no operation holds frees its volume, 
   await until('db-0 to run again', () => sandbox.machine('stays').runningPods().includes('default/db-0'));
   expect(sandbox.volumeLog.at(-1)).toMatchObject({ action: 'attach', volume: db.volumes[0], machine: 'stays' });
   expect(resetsOf(sandbox, 'dead')).toEqual([0]);
+});
+
+test.for([
+  ['its old name', 'a'],
+  ['a new name', 'renamed'],
+])('a machine whose kubelet has registered again under %s is alive, and is not force-removed', async ([, name]) => {
+  const { sandbox, slipway } = await startScenario({ machines: [{ name: 'a', ...HELD }] });
+  const machine = sandbox.machine('a');
+  await (await slipway.scaleDown(['a'])).untilPhase('a', 'blocked');
+  machine.faults.apiSilent = true;
+  machine.setKubeletDead(true);
+  await sandbox.kube.call('DELETE', pathOf('nodes', { name: 'a' }));
+  machine.name = name;
+  machine.setKubeletDead(false);
+  await until('its new Node', () => sandbox.kubelets.of(machine).settled);
+  await until('Slipway to see it', async () => (await slipway.machines()).some((seen) => seen.name === name));
+
+  expect(await slipway.post('machines/a/force-remove')).toMatchObject({
+    status: 409,
+    body: { detail: expect.stringContaining(`the Node Lease of ${name} is current`) },
+  });
 });
 
 test('pods that a dead kubelet left running are not freed on a reset that cannot be proven', async () => {

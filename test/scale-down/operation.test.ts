@@ -5,7 +5,7 @@ import { until } from '../../sandbox/until.js';
 import { barePod, deployment, disruptionBudget, statefulSet } from '../../sandbox/workloads.js';
 import { deletePod, marksOn, nodeOf, patchNode, realCalls, resetsOf } from '../support/looks.js';
 import { useScenarios } from '../support/scenario.js';
-import { PROTECTED } from '../support/troubles.js';
+import { HUNG, PROTECTED } from '../support/troubles.js';
 
 const startScenario = useScenarios();
 
@@ -95,7 +95,7 @@ test('all machines are cordoned before any is drained, and a paused operation st
 
 test('the rest wait for the canary, and for a person if it parks', async () => {
   const { sandbox, slipway } = await startScenario({
-    machines: [{ name: 'a', faults: { hang: 'forever' } }, 'b', 'c'],
+    machines: [{ name: 'a', ...HUNG }, 'b', 'c'],
   });
 
   const operation = await slipway.scaleDown(['a', 'b', 'c'], { canary: 1, timeouts: { reset: '2s' } });
@@ -116,7 +116,7 @@ test.for([
 ] as const)(
   'a cancel %s undoes only its own marks, lets a reset finish, and leaves failed hardware parked',
   async ([, cancel]) => {
-    const hung = { name: 'hung', faults: { hang: 'forever' as const } };
+    const hung = { name: 'hung', ...HUNG };
     const { sandbox, slipway, temporal } = await startScenario({ machines: ['held', 'closed', 'dead', hung] });
     await deployment(sandbox, 'web', { on: ['held', 'closed'] });
     await disruptionBudget(sandbox, 'web', { minAvailable: 2 });
@@ -231,7 +231,7 @@ test.for([
   'a machine that %s is refused with no-proof, and never called wiped if that is allowed',
   async ([, options]) => {
     const { sandbox, slipway } = await startScenario({
-      machines: [{ name: 'a', faults: { hang: 'forever' } }],
+      machines: [{ name: 'a', ...HUNG }],
       platforms: [startTalosWith(options)],
     });
 

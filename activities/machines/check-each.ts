@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { messageOf, Outage, Refusal } from '../../model/errors.js';
+import { isCallFailure, messageOf, type Outage, type Refusal } from '../../model/errors.js';
 import { counted, type Finding, listSome } from '../../model/finding.js';
 import type { Machine } from '../../model/machine.js';
 
@@ -21,7 +21,7 @@ export async function checkEach(
     const outcome = outcomes[index];
     if (outcome?.status !== 'rejected') continue;
     const error: unknown = outcome.reason;
-    const code = error instanceof Refusal || error instanceof Outage ? codeOf(error) : undefined;
+    const code = isCallFailure(error) && codeOf(error);
     if (!code) throw error;
     const failure = failures.get(code) ?? { detail: messageOf(error), names: [] };
     failure.names.push(name);

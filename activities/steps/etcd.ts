@@ -17,7 +17,7 @@ interface EtcdView {
   peers: Machine[];
 }
 
-export async function readEtcd(visit: Visit): Promise<EtcdView> {
+async function readEtcd(visit: Visit): Promise<EtcdView> {
   const { cluster, machine, facts } = visit;
   const { etcd } = cluster.driver;
   if (!etcd) throw new Refusal(`The ${cluster.driverName} driver cannot see etcd`);

@@ -28,7 +28,6 @@ const RELEASE = {
 
 export const pinned = (machine: SimulatedMachine): Machine => ({
   ...pin(machine),
-  address: machine.address,
   controlPlane: machine.controlPlane,
 });
 

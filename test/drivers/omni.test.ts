@@ -25,7 +25,7 @@ async function start(specs, options = {}, kind = 'scale-down') {
     until(async () =>
       expect(await look(one)).toMatchObject({ state, ...(detail && { detail: expect.stringMatching(detail) }) }),
     );
-  return { ...world, prepared, act, look, sees, state: platform.state };
+  return { ...world, prepared, one: prepared[0], act, look, sees, state: platform.state };
 }
 
 const ONE_AT_A_TIME = { deleteStrategy: 1, deleteStrategyConfig: { rolling: { maxParallelism: 1 } } };
@@ -71,12 +71,7 @@ describe.each([
 });
 
 test('a late release leaves a machine on a new boot alone, also where Omni reports no boot id', async () => {
-  const {
-    prepared: [one],
-    state,
-    act,
-    sees,
-  } = await start([{}], { minor: 8, talos: 'v1.12.6' });
+  const { one, state, act, sees } = await start([{}], { minor: 8, talos: 'v1.12.6' });
   await act('reboot', one);
   await until(() => expect(one.machine.bootId).not.toBe(one.command.bootId));
   await sees(one, 'running');
@@ -102,12 +97,7 @@ test('a machine that now runs another node is not released, and none joins witho
 });
 
 test('a machine that is deleted from Omni after the plan is gone, which proves nothing', async () => {
-  const {
-    platform,
-    prepared: [one],
-    act,
-    look,
-  } = await start([{}]);
+  const { platform, one, act, look } = await start([{}]);
   await platform.remove(one.machine);
   expect(await look(one)).toEqual({ state: 'released', unproven: 'It was deleted from Omni' });
   await act('release', one);
@@ -115,12 +105,7 @@ test('a machine that is deleted from Omni after the plan is gone, which proves n
 });
 
 test('a machine that another cluster has taken since its release is never touched again', async () => {
-  const {
-    state,
-    prepared: [one],
-    act,
-    sees,
-  } = await start([{}]);
+  const { state, one, act, sees } = await start([{}]);
   await act('release', one);
   await sees(one, 'released');
   for (const kind of [OMNI.setNode, OMNI.member])
@@ -133,11 +118,7 @@ test('a machine that another cluster has taken since its release is never touche
 });
 
 test('a lock set after the plan stops the release', async () => {
-  const {
-    state,
-    prepared: [one],
-    act,
-  } = await start([{}]);
+  const { state, one, act } = await start([{}]);
   state.annotate(OMNI.setNode, one.machine.uuid, KEYS.locked);
   await expect(act('release', one)).rejects.toSatisfy(
     (error) => error instanceof Refusal && /is locked/.test(error.message),
@@ -195,12 +176,7 @@ describe("Omni's queue", () => {
 
 describe('force-removal', () => {
   test('is refused for a machine that answers, even if Omni still shows it as disconnected', async () => {
-    const {
-      state,
-      prepared: [one],
-      act,
-      sees,
-    } = await start([{}]);
+    const { state, one, act, sees } = await start([{}]);
     await expect(act('forget', one)).rejects.toThrow(/still answers/);
     state.writeSpec(OMNI.status, one.machine.uuid, { connected: false, cluster: 'sandbox' });
     await sees(one, 'silent');
@@ -209,12 +185,7 @@ describe('force-removal', () => {
   });
 
   test('waits until Omni too has lost the machine', async () => {
-    const {
-      platform,
-      state,
-      prepared: [one],
-      act,
-    } = await start([{}], { disconnectMs: Infinity });
+    const { platform, state, one, act } = await start([{}], { disconnectMs: Infinity });
     one.machine.die();
     await expect(act('forget', one)).rejects.toThrow(Outage);
     platform.options.disconnectMs = 0;

@@ -44,7 +44,7 @@ export class Groups {
     });
   }
 
-  /** Such as `the lifecycle hook drain-logs (up to 1h) of nodes`. Empty where there is none. */
+  /** Such as `the lifecycle hook drain-logs (times out after 1h) of nodes`. Empty where there is none. */
   async describeHooks(group: string, transition: Transition, forceRefresh = false): Promise<string> {
     const hooks = ((await this.#hooks.fetch(group, { forceRefresh })) ?? [])
       .filter(({ LifecycleTransition }) => LifecycleTransition?.endsWith(transition))

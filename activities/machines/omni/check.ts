@@ -1,6 +1,5 @@
 import { HOUR } from '../../../model/duration.js';
-import type { Findings } from '../../../model/finding.js';
-import { listSome } from '../../../model/finding.js';
+import { type Findings, listSome } from '../../../model/finding.js';
 import type { Machine } from '../../../model/machine.js';
 import type { Kind } from '../../../model/vocabulary.js';
 import { deleteLimitOf, KEYS, machineClassOf, OMNI } from '../protos/omni.js';

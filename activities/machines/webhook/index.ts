@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Outage, Refusal } from '../../../model/errors.js';
 import { isPlaceholderUuid, type Machine, type Sight } from '../../../model/machine.js';
+import { oneLine } from '../../../model/replies.js';
 import { wholeNumber } from '../../../model/schemas.js';
 import { checkEach } from '../check-each.js';
 import { type Command, type DriverContext, defineDriver, type MachineDriver } from '../driver.js';
@@ -63,7 +64,7 @@ function createDriver(config: z.output<typeof settings>, context: DriverContext)
     }
     if (state === 'running') return { state, bootId: bootId || undefined };
     if (state === 'released' || state === 'off') return { state };
-    return { state, detail: `${receiver.name} says: ${detail?.slice(0, 200) || state}` };
+    return { state, detail: `${receiver.name} says: ${oneLine(detail || state)}` };
   }
 
   async function isDue(action: Action, machine: Machine, command: Command): Promise<boolean> {

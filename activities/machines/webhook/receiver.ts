@@ -5,6 +5,7 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { Webhook } from 'standardwebhooks';
 import { formatMs, SECOND } from '../../../model/duration.js';
 import { ConfigError, Outage, Refusal, rootMessage } from '../../../model/errors.js';
+import { oneLine, retryAfterMs } from '../../../model/replies.js';
 import type { DriverContext } from '../driver.js';
 
 const TIMEOUT = 20 * SECOND;
@@ -20,7 +21,7 @@ export interface Answer {
 }
 
 export function quote({ status, text }: Answer): string {
-  return `HTTP ${status} ${text.replace(/[\p{Cc}\s]+/gu, ' ').slice(0, 200)}`.trim();
+  return `HTTP ${status} ${oneLine(text)}`.trim();
 }
 
 /** Signed calls to the operator's own service. Answers that mean the same for every call are thrown here. */
@@ -94,11 +95,8 @@ export class Receiver {
     const listener = addAbortListener(signal, () => stop.abort());
     try {
       const response = await fetch(this.#url + path, { ...request, headers, redirect: 'manual', signal: stop.signal });
-      const asked = response.status >= 429 ? response.headers.get('retry-after') : null;
-      if (asked) {
-        const ms = Number(asked) * SECOND || Date.parse(asked) - Date.now() || 0;
-        this.#quietUntil = Date.now() + Math.min(ms, LONGEST_PAUSE);
-      }
+      const pause = response.status >= 429 && retryAfterMs(response.headers.get('retry-after'), Date.now());
+      if (pause) this.#quietUntil = Date.now() + Math.min(pause, LONGEST_PAUSE);
       return { status: response.status, text: await readSome(response) };
     } catch (error) {
       signal.throwIfAborted();

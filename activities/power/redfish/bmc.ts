@@ -2,10 +2,11 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND } from '../../../model/duration.js';
 import { Outage, Refusal } from '../../../model/errors.js';
+import { oneLine, retryAfterMs } from '../../../model/replies.js';
 import { LoginRefused } from '../errors.js';
 import type { Access } from './access.js';
 import { exchange, type Reply, type Request } from './exchange.js';
-import { complaintOf, oneLine, type Resource } from './resources.js';
+import { complaintOf, type Resource } from './resources.js';
 
 export const ROOT = '/redfish/v1/';
 const MOST_REDIRECTS = 3;
@@ -147,9 +148,8 @@ export class Bmc {
   }
 
   #pause({ headers }: Reply): Promise<void> {
-    const asked = headers['retry-after'] ?? '';
-    const ms = /^\d+$/.test(asked) ? Number(asked) * SECOND : Date.parse(asked) - Date.now() || SECOND;
-    return sleep(Math.max(0, Math.min(ms, LONGEST_PAUSE)), undefined, { signal: this.signal });
+    const ms = retryAfterMs(headers['retry-after'], Date.now()) ?? SECOND;
+    return sleep(Math.min(ms, LONGEST_PAUSE), undefined, { signal: this.signal });
   }
 }
 

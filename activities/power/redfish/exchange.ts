@@ -3,11 +3,12 @@ import http, { type IncomingHttpHeaders, type IncomingMessage, type OutgoingHttp
 import net, { type Socket } from 'node:net';
 import tls, { TLSSocket } from 'node:tls';
 import { formatMs } from '../../../model/duration.js';
-import { messageOf, Outage, Refusal } from '../../../model/errors.js';
+import { isCallFailure, messageOf, Outage, Refusal } from '../../../model/errors.js';
+import { oneLine } from '../../../model/replies.js';
 import { NoAnswer } from '../errors.js';
 import { type Access, plainHex } from './access.js';
 import { hostOf } from './hosts.js';
-import { oneLine, type Resource, resource } from './resources.js';
+import { type Resource, resource } from './resources.js';
 
 /** Room for a full event log of 4,096 records on one page. */
 const MOST_BYTES = 8 * 1024 * 1024;
@@ -49,7 +50,7 @@ export async function exchange(access: Access, request: Request, signal: AbortSi
     return { status: response.statusCode ?? 0, headers: response.headers, body: await readBody(access, response) };
   } catch (error) {
     signal.throwIfAborted();
-    if (error instanceof Refusal || error instanceof Outage) throw error;
+    if (isCallFailure(error)) throw error;
     const Failure = LOCAL_FAULTS.has((error as NodeJS.ErrnoException).code ?? '') ? Outage : NoAnswer;
     throw new Failure(`No answer from ${access.name}: ${oneLine(messageOf(error))}`);
   } finally {

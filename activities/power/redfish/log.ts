@@ -1,5 +1,6 @@
+import { oneLine } from '../../../model/replies.js';
 import type { Bmc } from './bmc.js';
-import { oneLine, type Resource } from './resources.js';
+import type { Resource } from './resources.js';
 
 const ENTRIES = 10;
 /** Where vendors keep hardware events, as opposed to audit trails and crash dumps. */

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { oneLine } from '../../../model/replies.js';
 
 /** Firmware leaves out, nulls and mistypes fields freely. One that cannot be read counts as absent. */
 const lenient = <T extends z.ZodType>(schema: T) => schema.optional().catch(undefined);
@@ -66,14 +67,6 @@ export const resource = fields.extend({
 });
 
 export type Resource = z.output<typeof resource>;
-
-/** A BMC's text, made fit for a reason or a log. */
-export function oneLine(words: string): string {
-  return words
-    .replace(/[\p{Cc}\s]+/gu, ' ')
-    .trim()
-    .slice(0, 200);
-}
 
 export function complaintOf({ error, Messages }: Resource): string {
   const details = error?.['@Message.ExtendedInfo']?.map(

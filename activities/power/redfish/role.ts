@@ -1,6 +1,6 @@
+import { oneLine } from '../../../model/replies.js';
 import { LoginRefused } from '../errors.js';
 import { type Bmc, ROOT } from './bmc.js';
-import { oneLine } from './resources.js';
 
 /** Throws only where the BMC itself shows the role to be too low. It shows none for a directory account. */
 export async function checkRole(bmc: Bmc): Promise<void> {

@@ -2,9 +2,10 @@ import pLimit from 'p-limit';
 import { Outage, Refusal } from '../../../model/errors.js';
 import { listSome } from '../../../model/finding.js';
 import { isPlaceholderUuid, type Machine } from '../../../model/machine.js';
+import { oneLine } from '../../../model/replies.js';
 import { WrongMachine } from '../errors.js';
 import { type Bmc, ROOT } from './bmc.js';
-import { oneLine, type Resource } from './resources.js';
+import type { Resource } from './resources.js';
 
 export type System = Resource & { link: string };
 

@@ -94,6 +94,8 @@ export async function withSlipway<T>(
 
 export interface Run {
   seconds: number;
+  /** Until the request was answered, which takes a plan that asks every machine. */
+  acceptedSeconds: number;
   serviceCpu: number;
   temporalCpu: number;
   peakMegabytes: number;
@@ -120,9 +122,12 @@ export async function scaleDown(
   const before = await meters();
   const ended = new AbortController();
   let id = '';
+  let acceptedSeconds = 0;
   let aside: Promise<void> | undefined;
   const taken = await seconds(async () => {
-    ({ id } = await service.client.start(CLUSTER, { kind: 'scale-down', selector: SELECTOR }));
+    acceptedSeconds = await seconds(async () => {
+      ({ id } = await service.client.start(CLUSTER, { kind: 'scale-down', selector: SELECTOR }));
+    });
     aside = meanwhile?.(id, ended.signal);
     await untilRemoved(world);
   });
@@ -145,6 +150,7 @@ export async function scaleDown(
   histories.push({ events: Number(historyLength), bytes: Number(historySizeBytes) });
   return {
     seconds: taken,
+    acceptedSeconds,
     serviceCpu: after.serviceCpu - before.serviceCpu,
     temporalCpu: after.temporalCpu - before.temporalCpu,
     peakMegabytes: Math.max(...workers.map(({ child }) => peakMegabytes(child.pid))),

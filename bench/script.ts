@@ -8,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { pino } from 'pino';
 import { pathOf } from '../activities/kubernetes/paths.js';
+import { Outage } from '../model/errors.js';
 import type { Node } from '../model/kubernetes.js';
 import { pin } from '../model/node.js';
 import { buildClusters } from '../worker/clusters.js';
@@ -31,9 +32,12 @@ async function remove(node: Node): Promise<void> {
     }),
   );
   while (pods.by('node', machine.name).length > 0) await sleep(100);
-  const release = (): Promise<void> => driver.release(machine, { signal, kind: 'scale-down', key: machine.name });
   // In such a crowd a dial can time out.
-  await release().catch(release).catch(release);
+  const release = (): Promise<void> =>
+    driver
+      .release(machine, { signal, kind: 'scale-down', key: machine.name })
+      .catch((error) => (error instanceof Outage ? release() : Promise.reject(error)));
+  await release();
   while ((await driver.observe(machine, { signal }).catch(() => undefined))?.state !== 'released') await sleep(500);
   await kube.delete(pathOf('nodes', node.metadata), node.metadata.uid);
 }

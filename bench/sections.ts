@@ -1,5 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { SlipwayClient } from '../api/client.js';
 import { MINUTE, SECOND } from '../model/duration.js';
 import { PLATFORMS, type PlatformName } from '../sandbox/platforms.js';
 import { until } from '../sandbox/until.js';
@@ -8,7 +9,7 @@ import { bareScript, commandLineTools, type Installation, type Run, scaleDown, w
 import { cpuSeconds, median, seconds } from './meters.js';
 import { benchPlan } from './plan.js';
 import { CLUSTER } from './service.js';
-import { inWorld, SELECTOR, type Shape } from './world.js';
+import { inWorld, SELECTOR, type Shape, type World } from './world.js';
 
 export interface Options {
   runs: number;
@@ -19,6 +20,8 @@ export interface Options {
 
 const HEADLINE = 200;
 const ONE_AT_A_TIME = 2;
+/** After this long the API has no earlier answer to give. */
+const UNSHARED = 13 * SECOND;
 
 const slipway = (shape: Shape): Promise<Run> =>
   inWorld(shape, (world) => withSlipway(world, (it) => scaleDown(world, it)));
@@ -77,6 +80,7 @@ async function scale({ sizes }: Options): Promise<void> {
     const times = {
       script: round(floor),
       Slipway: round(run.seconds),
+      'of which the plan': round(run.acceptedSeconds),
       'ms above script': round(((run.seconds - floor) * 1000) / machines),
     };
     const histories = {
@@ -118,10 +122,20 @@ async function reads(): Promise<void> {
         'seconds with ten readers': round(polled.seconds),
         'median read while it runs': round(median(busy), 2),
         'slowest read while it runs': round(Math.max(...busy), 2),
-        'read once it has ended': round(await sleep(2 * SECOND).then(read), 2),
+        '95th percentile': round(busy.toSorted((a, b) => a - b)[Math.floor(busy.length * 0.95)] ?? Number.NaN, 2),
+        'read once it has ended': round(await sleep(UNSHARED).then(read), 2),
       });
     }),
   );
+  await inWorld(shape, (world) => withSlipway(world, ({ service }) => readsAtRest(world, service.client)));
+}
+
+async function readsAtRest({ leaving }: World, client: SlipwayClient): Promise<void> {
+  const { id } = await client.start(CLUSTER, { kind: 'scale-down', selector: SELECTOR, policy: { maxParallel: 1 } });
+  await until('the first reset', () => leaving.some(({ log }) => log.length > 0), 5 * MINUTE);
+  const times: number[] = [];
+  while (times.length < 3) times.push(await sleep(UNSHARED).then(() => seconds(() => client.operation(id))));
+  console.log('1,000 machines, one at a time', { 'median read with no earlier answer': round(median(times), 2) });
 }
 
 async function shareOfCore({ service, server }: Installation, ms: number): Promise<object> {

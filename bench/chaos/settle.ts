@@ -19,7 +19,7 @@ const REOPEN = {
 
 /**
  * Does what Slipway's reasons ask of an operator, and no more: resumes, retries, force-removes the dead, and uncordons
- * a machine that is said to stay cordoned. It cancels nothing, so a machine that cannot finish shows.
+ * a machine that is said to stay cordoned. It cancels only what etcd forbids, so a machine that cannot finish shows.
  */
 export class Settler {
   readonly #orderedAt = new Map<string, number>();
@@ -65,7 +65,9 @@ export class Settler {
     for (const { name, stage, faults } of sandbox.machines) {
       const node = sandbox.cluster.nodes.get(name);
       const dead = stage === 'off' || (stage === 'down' && faults.hang);
-      if (parked.includes(name)) {
+      if (this.#cannotBeSpared(name)) {
+        todo.set(name, () => operator.cancelMachine(name));
+      } else if (parked.includes(name)) {
         todo.set(name, () => (dead ? operator.forceRemove(name) : operator.retry(name)));
       } else if (held.includes(name) || !node || holderOf(node) || sandbox.apiFollowsControlPlane) {
         if (held.includes(name) && stage === 'down' && faults.hang) todo.set(name, () => operator.forceRemove(name));
@@ -79,6 +81,17 @@ export class Settler {
     for (const [key] of due) this.#orderedAt.set(key, Date.now());
     await Promise.all(due.map(([, act]) => act()));
     return todo.size > 0;
+  }
+
+  /** Another operation may have shrunk etcd since this one was planned. Two voters cannot spare one for a reboot. */
+  #cannotBeSpared(name: string): boolean {
+    const { operations, world } = this.operator;
+    const voters = world.talos.etcd.log.at(-1)?.voters ?? 0;
+    return operations.some(
+      ({ kind, machines }) =>
+        voters <= (kind === 'reboot' ? 2 : 1) &&
+        machines.some((each) => each.name === name && each.phase === 'blocked' && each.reason.includes('quorum')),
+    );
   }
 
   async #held(): Promise<string[]> {

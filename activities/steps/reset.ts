@@ -12,9 +12,9 @@ import { callOf, commandOf, type Visit } from '../visit.js';
 import { failAsBefore, isDue, send } from './asking.js';
 import { awaitMemberGone, lateQuorumObstacle } from './etcd.js';
 import { lastCheck } from './seal.js';
-import { stillAttached } from './shared.js';
+import { podsToMove, stillAttached } from './shared.js';
 
-/** The seal's live reads serve for a call that follows them this closely. */
+/** The seal's live reads serve for a call that follows them this closely, unless the cache shows a pod. */
 const SEAL_HOLDS_FOR = 10 * SECOND;
 
 /** Sends the reset or reboot while the machine still runs on the recorded boot, and waits for proof. */
@@ -114,8 +114,10 @@ async function checkBeforeCall(visit: Visit): Promise<Verdict | undefined> {
   const risk = machine.controlPlane && (await lateQuorumObstacle(visit));
   if (risk) return risk;
   if (Date.now() - (facts.sealedAt ?? 0) < SEAL_HOLDS_FOR && facts.askedAt === undefined) {
-    await pinnedNode(visit);
-    return undefined;
+    // A scheduler that has lost its API server for a while can bind a pod to a Node that is cordoned.
+    const node = await pinnedNode(visit);
+    const pods = (await cluster.cache.pods.ready()).by('node', machine.name);
+    if (podsToMove(cluster, node, pods).length === 0) return undefined;
   }
   await cluster.cache.ready();
   const [node, pods] = await Promise.all([pinnedNode(visit, 'live'), cluster.live.podsOn(machine.name)]);

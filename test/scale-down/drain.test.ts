@@ -103,6 +103,26 @@ test("a webhook's refusal is quoted and retried, and is never answered with a de
   expect(sandbox.podCalls().filter(({ verb }) => verb === 'delete')).toEqual([]);
 });
 
+test('a pod that lands between the last check and the reset stops the reset, until it is drained too', async () => {
+  const { sandbox, slipway, reconfigure } = await startScenario({ machines: ['a'] });
+  let landed: Promise<unknown> | undefined;
+  const proxy = await apiProxy(sandbox, async ({ method, path }) => {
+    // The record is written after the live read of its pods.
+    if (method === 'POST' && path.includes('/secrets')) landed ??= barePod(sandbox, 'late', { on: 'a' });
+    await landed;
+    return undefined;
+  });
+  await reconfigure({ cluster: { kubeconfig: proxy.kubeconfig } });
+
+  const operation = await slipway.scaleDown(['a']);
+
+  await operation.untilPhase('a', 'blocked', 'default/late arrived after the drain');
+  expect(sandbox.machine('a').log).toEqual([]);
+  await slipway.retry('a');
+  await operation.untilState('succeeded');
+  expect(sandbox.machine('a').log).toMatchObject([{ action: 'reset', pods: [] }]);
+});
+
 test('a plain 429 is throttling and a budget is a budget, and neither leads to force', async () => {
   const { sandbox, slipway, reconfigure } = await startScenario({ machines: ['a', 'b', 'c', 'stays'] });
   await barePod(sandbox, 'throttled', { on: 'a' });

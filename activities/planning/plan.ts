@@ -183,9 +183,9 @@ async function askEtcd(
   });
   if (!members) return;
   draft.members = inEtcdOrder(draft.members, members);
-  // Those that another operation is taking out for good count as gone.
+  // Those that another operation is taking out count as gone, but not for a force-removal: they may be waiting for it.
   const leaving = peers
-    .filter((node) => situation.isLeaving(node))
+    .filter((node) => !fate && situation.isLeaving(node))
     .flatMap((node) => memberOf(pin(node), members) ?? []);
   judgeQuorum(
     situation,

@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
 import { until } from '../../sandbox/until.js';
+import { statefulSet } from '../../sandbox/workloads.js';
+import { marksOn, patchNode } from '../support/looks.js';
 import { useScenarios } from '../support/scenario.js';
 import { actionsOf, CONTROL_PLANE, marked, nodeNames, notesOf, watchCordons } from './support.js';
 
@@ -117,4 +119,45 @@ test('a roll that loses a machine takes its new member out too, and stops until 
   await slipway.retry('cp3', { policy: { timeouts: { rejoin: '40s' } } });
   await operation.untilState('succeeded');
   expect([operation.last.counts, etcd.quorumEverLost]).toEqual([{ done: 1, 'force-removed': 1 }, false]);
+});
+
+/** cp3 dies after the plan to remove cp2 has passed. */
+async function blockOnQuorum(sandbox, slipway) {
+  const hold = (value) => patchNode(sandbox, 'cp2', { metadata: { annotations: { 'slipway/hold': value } } });
+  await hold('not yet');
+  const operation = await slipway.scaleDown(['cp2'], { timeouts: { drain: '2s' } });
+  await operation.untilPhase('cp2', 'blocked', 'slipway/hold');
+  sandbox.machine('cp3').die();
+  await hold(null);
+  await operation.untilPhase('cp2', 'blocked', /quorum.*not healthy: cp3/);
+  return operation;
+}
+
+test('a machine that has lent its turn to a force-removal waits for it, even if it is force-removed itself', async () => {
+  const { sandbox, slipway, etcd } = await startCluster();
+  const spec = { tolerations: [{ operator: 'Exists' }] };
+  await statefulSet(sandbox, 'db', { on: ['cp3'], volume: { detachMs: Infinity }, spec });
+  const operation = await blockOnQuorum(sandbox, slipway);
+
+  const removal = await slipway.forceRemove('cp3', { evenIfAlive: true });
+  await removal.untilPhase('cp3', 'force-removing');
+  await slipway.forceRemove('cp2', { evenIfAlive: true });
+  await operation.untilPhase('cp2', 'queued', 'the turn of cp3');
+  await slipway.cancelMachine('cp2');
+  await operation.untilPhase('cp2', 'cancelled');
+  expect([sandbox.machine('cp2').log, await marksOn(sandbox, 'cp2'), membersOf(etcd)]).toEqual([
+    [],
+    [],
+    ['cp1', 'cp2', 'cp3'],
+  ]);
+});
+
+test('a machine that is blocked on quorum goes on by itself once the dead member is force-removed', async () => {
+  const { sandbox, slipway, etcd } = await startCluster();
+  const operation = await blockOnQuorum(sandbox, slipway);
+
+  await (await slipway.forceRemove('cp3', { evenIfAlive: true })).untilPhase('cp3', 'force-removed');
+
+  await operation.untilState('succeeded');
+  expect([changesIn(etcd), etcd.quorumEverLost]).toEqual([['cp3 removed', 'cp2 left'], false]);
 });

@@ -120,7 +120,7 @@ export class Orders {
     state.inbox.cancel = undefined;
 
     // A force-removal that still waits for the control plane's turn has done nothing.
-    if (explicit && state.course === 'force-remove' && !state.standing.started) state.course = 'runbook';
+    if (explicit && state.course === 'force-remove' && state.standing.state === 'waiting') state.course = 'runbook';
     if (this.#releaseHasNotBegun) {
       const taken = state.facts.takenBack && { value: true };
       const outcome = taken || (await tried(once('Take back the release').takeBack(subjectOf(state))));

@@ -15,6 +15,7 @@ import {
   isCommitted,
   type MachineInput,
   type MachineState,
+  needsGrant,
   startOver,
   subjectOf,
   type WaitState,
@@ -94,7 +95,7 @@ export class MachineRun {
     const state = this.#state;
     const { standing } = state;
     const forced = state.course === 'force-remove' || undefined;
-    const takesTurn = state.machine.controlPlane && !standing.started && this.operation.kind !== 'delete-cluster';
+    const takesTurn = state.machine.controlPlane && needsGrant(state) && this.operation.kind !== 'delete-cluster';
 
     if (forced ? !takesTurn : state.sealed) {
       if (!state.wait?.parked) await this.#stand({ state: 'moving', forced, unattended: state.force?.unattended });
@@ -102,7 +103,7 @@ export class MachineRun {
     }
     if (state.wait?.parked) return;
     if (isParkedSeat(standing) || standing.forced !== forced) {
-      await this.#stand({ state: 'waiting', ticket: standing.ticket + 1, forced });
+      await this.#stand({ state: 'waiting', ticket: standing.ticket + 1, forced, unattended: state.force?.unattended });
     }
     for (const since = Date.now(); standing.state !== 'moving'; ) {
       this.#story.tell('queued', QUEUED);
@@ -288,7 +289,8 @@ export class MachineRun {
     const state = this.#state;
     // A cancel can still take back a release that has not begun, so its operation is not at rest yet.
     const committed = isCommitted(state) && !state.facts.queued && !state.facts.takenBack;
-    return { ...state.standing, committed, name: state.name, operation: state.operation.id };
+    const yields = (state.machine.controlPlane && needsGrant(state)) || undefined;
+    return { ...state.standing, committed, yields, name: state.name, operation: state.operation.id };
   }
 
   async #keepHistoryShort(): Promise<void> {

@@ -1,4 +1,4 @@
-import type { Grant, Standing } from '../../model/admission/books.js';
+import { type Grant, isParkedSeat, type Standing } from '../../model/admission/books.js';
 import type { Clock, Subject } from '../../model/look.js';
 import type { MachineStatus, Member, Operation } from '../../model/protocol.js';
 import { queuedStatus } from '../../model/results.js';
@@ -78,6 +78,10 @@ export function subjectOf({ operation, machine, facts, attempt, force }: Machine
 
 /** From here on a cancel no longer stops it while it moves. */
 export const isCommitted = (state: MachineState): boolean => state.sealed || state.course === 'force-remove';
+
+/** It holds no slot and has begun nothing that cannot be undone, so another may have borrowed the control plane's turn. */
+export const needsGrant = ({ standing, sealed }: MachineState): boolean =>
+  !sealed && (standing.state === 'waiting' || (isParkedSeat(standing) && !standing.forced));
 
 /** Back to the top of the runbook. What the drain has done is found on the Node again. */
 export function startOver(state: MachineState): void {

@@ -60,8 +60,8 @@ async function nodesOf(cluster: Cluster, machine: Machine, signal: AbortSignal):
   return [...own, ...renamed.filter(({ metadata }) => metadata.name !== machine.name)];
 }
 
-/** What shows that the machine still runs, if anything does. Throws where that cannot be known. */
-export async function signOfLife(
+/** The quicker of the two signs of life. */
+export async function liveLease(
   cluster: Cluster,
   machine: Machine,
   signal: AbortSignal,
@@ -71,6 +71,18 @@ export async function signOfLife(
     if (await hasCurrentLease(cluster, pin(node), signal, true))
       return `the Node Lease of ${node.metadata.name} is current`;
   }
+  return undefined;
+}
+
+/** What shows that the machine still runs, if anything does. Throws where that cannot be known. */
+export async function signOfLife(
+  cluster: Cluster,
+  machine: Machine,
+  signal: AbortSignal,
+  kind?: Kind,
+): Promise<string | undefined> {
+  const lease = await liveLease(cluster, machine, signal, kind);
+  if (lease) return lease;
   const sight = await cluster.driver.observe(machine, { signal, kind });
   return answers(cluster, sight) ? `${machine.name} answers on its ${cluster.driverName} API` : undefined;
 }

@@ -102,6 +102,19 @@ test('nothing is forced off a machine until its power is confirmed off, or someb
   expect((await db.settled(2)).map(({ spec }) => spec.nodeName)).toEqual(['spare', 'spare']);
 });
 
+test('a machine that wakes while its power is being cut is removed, and not left off as refused', async () => {
+  const { sandbox, slipway } = await startScenario({ machines: [{ name: 'w1', faults: { powerOffMs: 3000 } }, 'w2'] });
+  const machine = sandbox.machine('w1');
+  machine.die();
+  await notReady(slipway, 'w1');
+
+  const operation = await slipway.forceRemove('w1');
+  await until('the power-off', () => machine.count('power-off'));
+  if (machine.poweredOn) machine.recover();
+
+  await operation.untilPhase('w1', 'force-removed', 'It was confirmed off');
+});
+
 test('no fence cuts the power of a member that etcd needs, even one that could have left in good order', async () => {
   const [cp1, cp2] = CONTROL_PLANE;
   const { sandbox, slipway } = await startScenario({

@@ -190,3 +190,6 @@ export interface Announcement {
   reason: string;
   at: number;
 }
+
+/** How a query fails that comes while the workflow has events to take up. Asking again is safe. */
+export const AHEAD_OF_TASK = 'The workflow has yet to take up its latest events';

@@ -7,6 +7,7 @@ import { WORKFLOW_BUNDLE } from './worker.js';
 const workflowsPath = fileURLToPath(new URL('../workflows/index.js', import.meta.url));
 const { code } = await bundleWorkflowCode({
   workflowsPath,
+  workflowInterceptorModules: [fileURLToPath(new URL('../workflows/interceptors.js', import.meta.url))],
   // Otherwise each machine has its own copy of every module. So no module of a workflow may keep state.
   preloadModules: [workflowsPath],
   logger: new DefaultLogger('WARN'),

@@ -18,6 +18,7 @@ import {
   type MachineStatus,
   machineId,
   machineNameIn,
+  type OperationInput,
   type OperationStatus,
   operationId,
   WORKFLOWS,
@@ -25,7 +26,7 @@ import {
 import { resultWithout, WORKFLOW_ENDED } from '../../model/results.js';
 import { FINAL_PHASES, isFinal } from '../../model/vocabulary.js';
 import { activitySignal } from '../heartbeat.js';
-import { describeRun, listRuns, type Run, unlessNotFound } from './runs.js';
+import { describeRun, inputOf, listRuns, type Run, unlessNotFound } from './runs.js';
 
 const CUT_SHORT = `ExecutionStatus IN ("Terminated", "Failed", "TimedOut", "Canceled")`;
 const limit = pLimit(20);
@@ -99,7 +100,8 @@ export class Inventory {
       const open = new Set(names);
       return { ...rest, unstarted: own.unstarted.filter(({ name }) => !open.has(name)), machines: seated };
     }
-    const operation = machines[0]?.operation ?? (parent && (await this.#operationIn(parent)));
+    const operation =
+      machines[0]?.operation ?? (parent && (await inputOf<OperationInput>(this.client, parent))?.operation);
     if (!operation) return null;
     const { paused = false, cancelled = false, tripped } = parent?.status ?? {};
     const report = { id, launched: true, paused, cancelled };
@@ -153,12 +155,6 @@ export class Inventory {
     );
     const ended = FINAL_PHASES.some((phase) => phase === standing.report.state);
     return ended || standing.report.operation !== id ? undefined : standing;
-  }
-
-  /** A terminated workflow still answers queries, from its history. */
-  async #operationIn({ workflowId }: Run): Promise<OperationStanding['operation'] | undefined> {
-    const standing = this.client.workflow.getHandle(workflowId).query<OperationStanding>(INTERNAL.standing);
-    return standing.then(({ operation }) => operation).catch(() => undefined);
   }
 
   async #runsFor(workflowId: string, id: string): Promise<boolean> {

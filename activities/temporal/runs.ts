@@ -52,3 +52,13 @@ export async function listRuns<Status>(client: Client, ...conditions: string[]):
   }
   return runs;
 }
+
+/** What the run was started with. */
+export async function inputOf<Input>(client: Client, { workflowId, runId }: Run): Promise<Input | undefined> {
+  const { namespace, loadedDataConverter } = client.options;
+  const request = { namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
+  const { history } = await client.workflowService.getWorkflowExecutionHistory(request);
+  let payloads = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];
+  for (const codec of loadedDataConverter.payloadCodecs) payloads = await codec.decode(payloads);
+  return payloads[0] && loadedDataConverter.payloadConverter.fromPayload<Input>(payloads[0]);
+}

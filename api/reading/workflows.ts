@@ -1,9 +1,9 @@
 import type { Client } from '@temporalio/client';
-import { describeRun, listRuns, type Run, unlessNotFound } from '../../activities/temporal/runs.js';
+import { describeRun, inputOf, listRuns, type Run, unlessNotFound } from '../../activities/temporal/runs.js';
 import { MINUTE, SECOND } from '../../model/duration.js';
-import { Outage, rootMessage } from '../../model/errors.js';
+import { messageOf, Outage, rootMessage } from '../../model/errors.js';
 import type { Machine } from '../../model/machine.js';
-import type { Operation } from '../../model/protocol.js';
+import { AHEAD_OF_TASK, type Operation } from '../../model/protocol.js';
 import type { Kind } from '../../model/vocabulary.js';
 
 const PATIENCE = 8 * SECOND;
@@ -47,15 +47,8 @@ export class Workflows {
     return runs;
   }
 
-  input<Input>({ workflowId, runId }: Run): Promise<Input | undefined> {
-    const { namespace, loadedDataConverter } = this.client.options;
-    return this.ask(async () => {
-      const request = { namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
-      const { history } = await this.client.workflowService.getWorkflowExecutionHistory(request);
-      let payloads = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];
-      for (const codec of loadedDataConverter.payloadCodecs) payloads = await codec.decode(payloads);
-      return payloads[0] && loadedDataConverter.payloadConverter.fromPayload<Input>(payloads[0]);
-    });
+  input<Input>(run: Run): Promise<Input | undefined> {
+    return this.ask(() => inputOf<Input>(this.client, run));
   }
 
   /** What a machine's workflow was started for. */
@@ -71,7 +64,13 @@ export class Workflows {
   /** Resolves once a worker has caught up with all that the workflow was sent, as it does before any query. */
   async answers(workflowId: string, patience: number): Promise<boolean> {
     const query = () => this.client.workflow.getHandle(workflowId).query('__temporal_workflow_metadata');
-    return (await this.ask(query, patience).catch(() => undefined)) !== undefined;
+    const ask = () => this.ask(query, patience);
+    const again = (error: unknown) => (messageOf(error).includes(AHEAD_OF_TASK) ? ask() : undefined);
+    return (
+      (await ask()
+        .catch(again)
+        .catch(() => undefined)) !== undefined
+    );
   }
 
   /** Without a run id, the Web UI opens the latest run. */

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { SECOND } from '../../model/duration.js';
 import { messageOf } from '../../model/errors.js';
+import { AHEAD_OF_TASK } from '../../model/protocol.js';
 import type { Sandbox } from '../../sandbox/sandbox.js';
 import type { Evidence } from './evidence.js';
 import { judge, type Violation } from './judge.js';
@@ -98,6 +99,7 @@ function faultsIn(dir: string, { api, workers }: Service, cluster: string): Viol
     .filter((file) => file.startsWith('worker'))
     .flatMap((file) => readFileSync(join(dir, file), 'utf8').split('\n'))
     .filter((line) => /nondeterminism|Failing workflow task|Workflow failed/i.test(line))
+    .filter((line) => !line.includes(AHEAD_OF_TASK))
     .filter((line) => line.includes(cluster) || !line.includes('seed-'));
   return [...ended, ...failures.slice(0, 3)].map((detail) => ({ check: 'no crash', detail: detail.slice(0, 600) }));
 }

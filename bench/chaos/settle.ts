@@ -5,11 +5,12 @@ import { pathOf } from '../../activities/kubernetes/paths.js';
 import { SECOND } from '../../model/duration.js';
 import { messageOf } from '../../model/errors.js';
 import { holderOf } from '../../model/marks.js';
-import { admissionId, HOLDS_QUERY, type Hold } from '../../model/protocol.js';
+import { AHEAD_OF_TASK, admissionId, HOLDS_QUERY, type Hold } from '../../model/protocol.js';
 import { isParked } from '../../model/vocabulary.js';
 import type { Remains } from './evidence.js';
 import { tracesIn, unrestIn, wasLeftClosed } from './judge.js';
 import type { Operator } from './operator.js';
+import { CONTROL_PLANE } from './world.js';
 
 const ORDER_EVERY = 6 * SECOND;
 const REOPEN = {
@@ -83,13 +84,16 @@ export class Settler {
     return todo.size > 0;
   }
 
-  /** Another operation may have shrunk etcd since this one was planned. Two voters cannot spare one for a reboot. */
+  /** Since the plan, another operation may have shrunk etcd, or been terminated just after its machine left it. */
   #cannotBeSpared(name: string): boolean {
     const { operations, world } = this.operator;
     const voters = world.talos.etcd.log.at(-1)?.voters ?? 0;
+    const nodes = CONTROL_PLANE.filter((each) => world.sandbox.cluster.nodes.get(each));
+    const isUp = (each: string): boolean => world.sandbox.machine(each).stage === 'running';
+    const memberless = nodes.every(isUp) && nodes.length > voters;
     return operations.some(
       ({ kind, machines }) =>
-        voters <= (kind === 'reboot' ? 2 : 1) &&
+        (memberless || voters <= (kind === 'reboot' ? 2 : 1)) &&
         machines.some((each) => each.name === name && each.phase === 'blocked' && each.reason.includes('quorum')),
     );
   }
@@ -102,6 +106,7 @@ export class Settler {
       return (await admission.query<Hold[]>(HOLDS_QUERY)).map(({ name }) => name);
     } catch (error) {
       if (error instanceof WorkflowNotFoundError) return [];
+      if (messageOf(error).includes(AHEAD_OF_TASK)) return this.#held();
       throw error;
     }
   }

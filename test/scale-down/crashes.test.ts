@@ -1,13 +1,17 @@
 import { setTimeout as outlast } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { Worker } from '@temporalio/worker';
 import { expect, test } from 'vitest';
 import { INTERNAL } from '../../model/admission/messages.js';
 import { admissionId, operationId } from '../../model/protocol.js';
 import { until } from '../../sandbox/until.js';
 import { barePod, deployment } from '../../sandbox/workloads.js';
+import { dataConverter } from '../../worker/codec.js';
 import { deletePod, marksOn, resetsOf } from '../support/looks.js';
 import { CLUSTER, useScenarios } from '../support/scenario.js';
 import { HUNG, PROTECTED } from '../support/troubles.js';
 
+const BUNDLE = fileURLToPath(new URL('../../dist/worker/workflow-bundle.js', import.meta.url));
 const startScenario = useScenarios({ durable: true });
 const hung = (name) => ({ name, ...HUNG });
 const parkings = ({ machines }) =>
@@ -74,6 +78,30 @@ test('on SIGTERM a worker ends cleanly, and another carries on with its waits', 
 
   await operation.untilState('succeeded');
   expect(resetsOf(sandbox, 'a', 'b')).toEqual([1, 1]);
+});
+
+test('a query that meets a dead worker and a new signal leaves a history that replays', async () => {
+  const { sandbox, slipway, temporal, startAnother } = await startScenario({ machines: [hung('a')] });
+  const operation = await slipway.scaleDown(['a']);
+  await until('the reset', () => resetsOf(sandbox, 'a')[0]);
+  const handle = temporal.workflow.getHandle(operationId(operation.id));
+  await startAnother('worker');
+  await handle.signal('resume');
+  await handle.query(INTERNAL.standing);
+  await slipway.service.kill();
+
+  // The query waits 6 s for the dead worker, and reaches the other before the first signal's task does.
+  const query = handle.query(INTERNAL.standing).catch(() => {});
+  await outlast(3000);
+  await handle.signal('pause');
+  await query;
+  await handle.signal('resume');
+  await until('both signals to be taken up', async () => (await handle.describe()).memo.status.notes.length === 3);
+
+  await Worker.runReplayHistory({ workflowBundle: { codePath: BUNDLE }, dataConverter }, await handle.fetchHistory());
+  await slipway.restart();
+  sandbox.machine('a').recover();
+  await operation.untilState('succeeded');
 });
 
 test('after admission is terminated, machines stay held, maxParallel still holds, and the rest finish', async () => {

@@ -1,0 +1,30 @@
+import type { WorkflowInterceptors } from '@temporalio/workflow';
+import { AHEAD_OF_TASK } from '../model/protocol.js';
+
+/**
+ * Guards against a fault in Temporal's SDK (1.28). A worker that replays a workflow in order to answer a query also
+ * runs it over events that no workflow task has taken up yet, and keeps the outcome. The next task then starts from
+ * there, and writes a history that can never be replayed. It takes only a query to a worker that has just died.
+ *
+ * Failing that activation fails the query alone, and drops the workflow from the cache.
+ */
+export function interceptors(): WorkflowInterceptors {
+  let last = { events: 0, bytes: 0 };
+  return {
+    internals: [
+      {
+        activate(input, next) {
+          const { historyLength, historySizeBytes, isReplaying, jobs } = input.activation;
+          if (jobs?.some(({ queryWorkflow }) => !queryWorkflow)) {
+            const now = { events: historyLength ?? 0, bytes: Number(historySizeBytes ?? 0) };
+            // The size is that at the start of the latest task, so it grows with each.
+            const withNoTask = now.events > last.events && now.bytes > 0 && now.bytes === last.bytes;
+            if (isReplaying && withNoTask) throw new Error(AHEAD_OF_TASK);
+            last = now;
+          }
+          next(input);
+        },
+      },
+    ],
+  };
+}

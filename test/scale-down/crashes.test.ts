@@ -1,6 +1,6 @@
 import { setTimeout as outlast } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { Worker } from '@temporalio/worker';
+import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { expect, test } from 'vitest';
 import { INTERNAL } from '../../model/admission/messages.js';
 import { admissionId, operationId } from '../../model/protocol.js';
@@ -12,6 +12,7 @@ import { CLUSTER, useScenarios } from '../support/scenario.js';
 import { HUNG, PROTECTED } from '../support/troubles.js';
 
 const BUNDLE = fileURLToPath(new URL('../../dist/worker/workflow-bundle.js', import.meta.url));
+Runtime.install({ logger: new DefaultLogger('ERROR') });
 const startScenario = useScenarios({ durable: true });
 const hung = (name) => ({ name, ...HUNG });
 const parkings = ({ machines }) =>
@@ -87,8 +88,9 @@ test('a query that meets a dead worker and a new signal leaves a history that re
   const handle = temporal.workflow.getHandle(operationId(operation.id));
   await startAnother('worker');
   await handle.signal('resume');
-  await handle.query(INTERNAL.standing);
+  await until('it to rest', async () => (await handle.fetchHistory()).events.at(-1).timerStartedEventAttributes);
   await slipway.service.kill();
+  await outlast(500);
 
   // The query waits 6 s for the dead worker, and reaches the other before the first signal's task does.
   const query = handle.query(INTERNAL.standing).catch(() => {});

@@ -34,6 +34,10 @@ const describe = (volume: Volume): LocalData => ({
   claim: claimOf(volume),
 });
 
+/** A cheap test that passes for every pod through which data can be found. */
+export const mayKeepData = (pod: Pod): boolean =>
+  claimsOf(pod).length > 0 || Boolean(pod.spec?.volumes?.some(({ hostPath }) => hostPath));
+
 /** Finds, for one machine after another, the data that would be lost with it. */
 export function localDataFinder(storage: Storage): (node: Node, pods: readonly Pod[]) => LocalData[] {
   const bound = storage.volumes.filter((volume) => {

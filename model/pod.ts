@@ -95,3 +95,6 @@ export function runOf({ metadata, status }: Pod): string {
   ];
   return parts.join(' ');
 }
+
+/** Creation times are in whole seconds. */
+export const isCreatedSince = (pod: Pod, time: number): boolean => createdAt(pod) >= time - (time % 1000);

@@ -1,8 +1,5 @@
-import { DURATION, type Duration, toMs } from './duration.js';
-import { type KubeObject, nameOf, type Pod } from './kubernetes.js';
-import { ANNOTATIONS } from './marks.js';
-import { createdAt, isActive, isServing } from './pod.js';
-import type { Policy } from './policy.js';
+import type { Pod } from './kubernetes.js';
+import { isActive, isCreatedSince, isServing } from './pod.js';
 
 /** The Ready pods that one machine's drain took from one controller. */
 export interface Displaced {
@@ -54,35 +51,4 @@ export function isMadeGood(displaced: Displaced, replicas: Replicas, since: numb
   );
 }
 
-/** Creation times are in whole seconds. */
-export function newerThan(pods: Pod[], time: number): Pod[] {
-  return pods.filter((pod) => createdAt(pod) >= time - (time % 1000));
-}
-
-export interface Grace {
-  ms: number;
-  /** Says which annotation could not be read. */
-  complaint?: string;
-}
-
-const askedIn = (object: KubeObject | undefined): string | undefined =>
-  object?.metadata.annotations?.[ANNOTATIONS.grace]?.trim();
-
-/** Says so if the `slipway/grace` that applies is malformed. */
-export function graceComplaint(sources: (KubeObject | undefined)[], maxGrace: Duration): string | undefined {
-  const source = sources.find((object) => askedIn(object) !== undefined);
-  const asked = askedIn(source) ?? '';
-  if (!source || DURATION.test(asked)) return undefined;
-  const quoted = JSON.stringify(asked.slice(0, 40));
-  return `slipway/grace on ${nameOf(source)} is ${quoted}, which is not a duration, so it counts as ${maxGrace}`;
-}
-
-/** The pod's own `slipway/grace`, else its namespace's, else the policy's. A malformed one counts as the longest. */
-export function graceOf(
-  sources: (KubeObject | undefined)[],
-  { grace, maxGrace }: Pick<Policy, 'grace' | 'maxGrace'>,
-): Grace {
-  const complaint = graceComplaint(sources, maxGrace);
-  if (complaint) return { ms: toMs(maxGrace), complaint };
-  return { ms: Math.min(toMs(sources.map(askedIn).find(Boolean) ?? grace), toMs(maxGrace)) };
-}
+export const newerThan = (pods: Pod[], time: number): Pod[] => pods.filter((pod) => isCreatedSince(pod, time));

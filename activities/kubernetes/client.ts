@@ -5,6 +5,7 @@ import type { KubeConfig, V1Status } from '@kubernetes/client-node';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { SECOND } from '../../model/duration.js';
 import { messageOf, Outage } from '../../model/errors.js';
+import { retryAfterMs } from '../../model/replies.js';
 
 const REQUEST_TIMEOUT = 30 * SECOND;
 /** Short enough to notice a rotated token, and it saves reading the credentials for every call. */
@@ -128,7 +129,7 @@ export class KubeClient {
       : { message: `HTTP ${code} ${body.trim().slice(0, 200)}` };
     // A proxy's 404 or 409 must never be read as "the object is gone".
     if (!fromKubernetes && code !== 429) this.#lost(status.message);
-    throw new KubeError(code, status, Number(response.headers['retry-after']) * SECOND || undefined);
+    throw new KubeError(code, status, retryAfterMs(response.headers['retry-after'], Date.now()) || undefined);
   }
 
   close(): void {

@@ -1,4 +1,4 @@
-import { messageOf, Outage, Refusal } from '../../model/errors.js';
+import { isCallFailure, messageOf } from '../../model/errors.js';
 import type { Finding } from '../../model/finding.js';
 import { NoSuchMachine } from '../../model/plan.js';
 import type { Policy } from '../../model/policy.js';
@@ -41,7 +41,7 @@ export async function planAdmission(
     return { members, warnings, policy, abilities };
   } catch (error) {
     if (error instanceof NoSuchMachine) return { outcome: 'no-such-machine', detail: error.message };
-    if (error instanceof Outage || error instanceof KubeError || error instanceof Refusal) {
+    if (isCallFailure(error) || error instanceof KubeError) {
       return { outcome: 'unavailable', detail: messageOf(error) };
     }
     throw error;

@@ -1,5 +1,5 @@
 import { SECOND } from '../../model/duration.js';
-import { Outage, Refusal } from '../../model/errors.js';
+import { isCallFailure, Outage, Refusal } from '../../model/errors.js';
 import type { Visit } from '../visit.js';
 
 /** A call that was accepted may still have been dropped. By now the machine would show that it has begun. */
@@ -13,8 +13,7 @@ export async function send({ facts }: Visit, command: () => Promise<void> | unde
   try {
     await command();
   } catch (error) {
-    if (error instanceof Outage || error instanceof Refusal)
-      facts.askFailed = { refused: error instanceof Refusal, text: error.message };
+    if (isCallFailure(error)) facts.askFailed = { refused: error instanceof Refusal, text: error.message };
     throw error;
   }
 }

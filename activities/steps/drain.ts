@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { toMs } from '../../model/duration.js';
 import { listSome } from '../../model/finding.js';
 import type { Node, Pod } from '../../model/kubernetes.js';
-import type { LocalData } from '../../model/local-data.js';
+import { type LocalData, mayKeepData } from '../../model/local-data.js';
 import { DONE, type Verdict, waiting } from '../../model/look.js';
 import { holderOf, type Marks, marking, marksOf } from '../../model/marks.js';
 import { isReady } from '../../model/node.js';
@@ -47,11 +47,14 @@ export async function drain(visit: Visit): Promise<Verdict> {
     known ??= localDataOn(visit, presence.node, all);
     return known;
   };
-  // Evicting a pod that has nowhere else to find its data helps nobody. Later data is caught before the wipe.
-  const loss = marksIn(visit, presence.node).drainedAt && !parked ? undefined : refuseDataLoss(visit, data);
+  // Evicting a pod that has nowhere else to find its data helps nobody. Later data is caught before the wipe, except
+  // what only a pod shows, since its eviction would take the evidence along.
+  const shownByPods = (): LocalData[] => (pods.some(mayKeepData) ? data().filter(({ pod }) => pod) : []);
+  const atStake = marksIn(visit, presence.node).drainedAt && !parked ? shownByPods : data;
+  const loss = refuseDataLoss(visit, atStake);
   if (loss) return loss;
 
-  const node = await close(visit, presence.node, pods, data).catch((error) => {
+  const node = await close(visit, presence.node, pods, { data, atStake }).catch((error) => {
     if (error instanceof KubeError && error.code !== 429) return error;
     throw error;
   });
@@ -94,7 +97,12 @@ function marksIn({ operation }: Visit, node: Node): Marks {
 }
 
 /** The pods to wait for are noted on the Node before any is evicted, so that a crash cannot forget them. */
-async function close(visit: Visit, seen: Node, pods: Pod[], data: () => LocalData[]): Promise<Node | undefined> {
+async function close(
+  visit: Visit,
+  seen: Node,
+  pods: Pod[],
+  { data, atStake }: Record<'data' | 'atStake', () => LocalData[]>,
+): Promise<Node | undefined> {
   const { cluster, operation, parked, signal } = visit;
   if (parked && marksIn(visit, seen).drainedAt) return seen;
   let first = false;
@@ -111,7 +119,7 @@ async function close(visit: Visit, seen: Node, pods: Pod[], data: () => LocalDat
         leaving: !comesBack(operation.kind),
         sealed: false,
         drainedAt: marks.drainedAt ?? Date.now(),
-        graced: first ? hostPathGrace(visit, data) : marks.graced,
+        graced: marks.graced ?? hostPathGrace(visit, atStake),
         displaced: withPods(visit, marks.displaced ?? [], pods, data),
       });
     },

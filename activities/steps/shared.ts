@@ -1,17 +1,24 @@
 /** What several steps ask of the cluster's cache. */
 import { volumesToDetach } from '../../model/attachments.js';
 import { listSome } from '../../model/finding.js';
+import { type Grace, graceOf } from '../../model/grace.js';
 import { type Attachment, type Node, nameOf, type Pod, type Volume } from '../../model/kubernetes.js';
 import { type LocalData, localDataFinder } from '../../model/local-data.js';
 import { blocked, type Verdict } from '../../model/look.js';
 import { marksOf } from '../../model/marks.js';
 import { tolerates } from '../../model/matching.js';
-import { budgetsOver, claimsOf, controllerOf, createdAt, isServing, mustLeave, protectionOf } from '../../model/pod.js';
-import { type Grace, graceOf } from '../../model/workload.js';
+import { CORDON } from '../../model/placement/unmodelled.js';
+import {
+  budgetsOver,
+  claimsOf,
+  controllerOf,
+  isCreatedSince,
+  isServing,
+  mustLeave,
+  protectionOf,
+} from '../../model/pod.js';
 import type { Cluster } from '../cluster.js';
 import type { Visit } from '../visit.js';
-
-const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
 
 /**
  * The pods that must be gone before the reset. A replacement that ignores the cordon and lands here again would be
@@ -19,7 +26,7 @@ const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }
  * or it has several replicas and no other is Ready on a machine that stays.
  */
 export function podsToMove({ cache }: Cluster, node: Node | undefined, pods: readonly Pod[]): Pod[] {
-  const { drainedAt = Number.POSITIVE_INFINITY, displaced = [] } = (node && marksOf(node)) ?? {};
+  const { drainedAt, displaced = [] } = (node && marksOf(node)) ?? {};
   const isNotTheLast = (pod: Pod): boolean => {
     const siblings = cache.pods.by('controller', controllerOf(pod)?.uid ?? '');
     const isSafe = ({ spec }: Pod): boolean => {
@@ -30,7 +37,8 @@ export function podsToMove({ cache }: Cluster, node: Node | undefined, pods: rea
     return !hadSeveral || siblings.filter(isServing).some(isSafe);
   };
   const cameBack = (pod: Pod): boolean =>
-    createdAt(pod) >= drainedAt - (drainedAt % 1000) &&
+    drainedAt !== undefined &&
+    isCreatedSince(pod, drainedAt) &&
     tolerates(pod.spec?.tolerations, CORDON) &&
     displaced.some(({ uid, uids }) => uid === controllerOf(pod)?.uid && !uids.includes(pod.metadata.uid)) &&
     isNotTheLast(pod) &&

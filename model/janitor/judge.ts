@@ -1,5 +1,6 @@
 /** Whether a leftover may be removed now. */
 import { toMs } from '../duration.js';
+import { graceOf } from '../grace.js';
 import type { KubeObject } from '../kubernetes.js';
 import type { EtcdMember, Machine } from '../machine.js';
 import { isControlPlane, pin } from '../node.js';
@@ -7,7 +8,6 @@ import { createdAt } from '../pod.js';
 import type { Policy } from '../policy.js';
 import { memberOf, quorumRisk } from '../quorum.js';
 import type { MachineRecord } from '../record.js';
-import { graceOf } from '../workload.js';
 import { isRemnant, standingOf } from './gone.js';
 import type { Leftover, Scene } from './leftovers.js';
 import type { JanitorSettings } from './settings.js';

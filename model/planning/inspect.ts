@@ -1,11 +1,11 @@
 import { listSome } from '../finding.js';
+import { graceComplaint } from '../grace.js';
 import { type Node, nameOf } from '../kubernetes.js';
 import { isPlaceholderUuid } from '../machine.js';
 import { addressesOf, holdOn, isExemptFromScaleDown, managerOf, systemUuidOf } from '../node.js';
 import { controllerOf, isFooting, isTerminating, mayBeLost, protectionOf, scratchVolumesOf } from '../pod.js';
 import { lastingObjection } from '../refusals.js';
 import { drains } from '../vocabulary.js';
-import { graceComplaint } from '../workload.js';
 import type { Report } from './report.js';
 import type { Situation } from './situation.js';
 

@@ -2,10 +2,11 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { HOSTNAME, ZONE } from '../../bench/room/objects.js';
 import { toMs } from '../../model/duration.js';
+import { graceOf } from '../../model/grace.js';
 import { localDataFinder } from '../../model/local-data.js';
 import { marking, unmarking } from '../../model/marks.js';
 import { troublesOf } from '../../model/troubles.js';
-import { graceOf, isMadeGood } from '../../model/workload.js';
+import { isMadeGood } from '../../model/workload.js';
 import { disk, node, pod } from './objects.js';
 
 describe('grace', () => {

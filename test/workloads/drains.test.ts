@@ -95,6 +95,20 @@ test('a protected pod that lands after the cordon, or after the drain, holds its
   expect(await cordoned(sandbox)).toEqual([]);
 });
 
+test('a pod with data on a host path that lands after the cordon is not evicted', async () => {
+  const { sandbox, slipway } = await startScenario({ machines: ['late', 'healthy', 'spare'] });
+  const held = await gate(sandbox, 'late');
+  const operation = await slipway.scaleDown(['late', 'healthy']);
+  await held.reached();
+  const spec = { volumes: [{ name: 'replicas', hostPath: { path: '/var/lib/longhorn' } }] };
+  await barePod(sandbox, 'store', { on: 'late', spec });
+  await held.open();
+
+  await operation.untilPhase('late', 'blocked', '/var/lib/longhorn, which default/store keeps');
+  await operation.untilPhase('healthy', 'done');
+  expect(touched(sandbox)).toEqual(['healthy']);
+});
+
 test('no app goes dark when two workers drain all of its machines at once', async () => {
   const leaving = ['w1', 'w2', 'w3', 'w4', 'w5', 'w6'];
   const { sandbox, slipway, startAnother } = await startScenario({ machines: [...leaving, 'spare'] });

@@ -46,7 +46,8 @@ export function looks<Name extends string>(
     looksUnderWay += 1;
     try {
       const seen = await watch(visit, request, probes[name]);
-      if (seen.verdict.is === 'done' && request.ahead) await goAhead(visit, request.ahead, probes);
+      // Trouble ahead must not cost this step its verdict. The step that had it meets it again in its own look.
+      if (seen.verdict.is === 'done' && request.ahead) await goAhead(visit, request.ahead, probes).catch(() => {});
       return { ...learnedIn(visit, request), ...seen };
     } catch (error) {
       // What it learned before it was interrupted, such as that a command was sent, must not be lost.

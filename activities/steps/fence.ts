@@ -74,7 +74,9 @@ export async function fence(visit: Visit): Promise<Verdict> {
   const { cluster, machine, operation, facts, force, signal } = visit;
   const risk = machine.controlPlane && operation.kind !== 'delete-cluster' && (await lateQuorumObstacle(visit));
   if (risk) return risk;
-  if (force?.unattended) return DONE;
+  // The policy fenced it before this step, and it may have waited for etcd's turn since.
+  if (force?.unattended)
+    return (await powerOf(visit)) === 'off' ? DONE : { is: 'undone', reason: 'Its power is on again' };
   const exempt = force?.evenIfAlive || (await isGoingOff(visit));
   const life = !exempt && (await signOfLife(cluster, machine, signal, operation.kind));
   const state: Fence = life ? { is: 'alive', why: life } : await tryFence(visit, force?.evenIfAlive);

@@ -56,7 +56,8 @@ export class Operations {
       const view = await (run.execution === 'COMPLETED' ? this.#readCompleted(run) : this.#readUnfinished(run));
       return view && this.clusters.includes(view.cluster) ? view : undefined;
     };
-    return this.shared.read(`operation ${id}`, read, (view) => (view?.size ?? 0) > LARGE);
+    // Clients stop following at any other state, so none may outlive a signal that came by another way.
+    return this.shared.read(`operation ${id}`, read, (view) => view?.state === 'running' && view.size > LARGE);
   }
 
   board(cluster: string): Promise<Board> {

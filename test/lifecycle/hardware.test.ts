@@ -129,6 +129,34 @@ test('no fence cuts the power of a member that etcd needs, even one that could h
   expect([bmcOf(sandbox, 'cp2').commands, sandbox.platforms[0].etcd.quorumEverLost]).toEqual([[], false]);
 });
 
+test("a machine that is powered on while its removal waits for etcd's turn is fenced again", async () => {
+  const { sandbox, slipway } = await startScenario({
+    machines: [
+      ...CONTROL_PLANE,
+      { name: 'cp4', controlPlane: true },
+      { name: 'stubborn', controlPlane: true, faults: { powerOffMs: Infinity } },
+    ],
+  });
+  const dead = sandbox.machine('cp3');
+  bmcOf(sandbox, 'cp3').faults.silent = true;
+  dead.die();
+  await notReady(slipway, 'cp3');
+  const policy = { onFailedHardware: 'force-remove', timeouts: { unreachable: '2s' } };
+  const operation = await slipway.scaleDown(['cp3'], policy);
+  await operation.untilPhase('cp3', 'failed-hardware', 'it cannot be fenced');
+  const holder = await slipway.forceRemove('stubborn', { evenIfAlive: true });
+  await holder.untilPhase('stubborn', 'force-removing', 'still on');
+
+  bmcOf(sandbox, 'cp3').faults.silent = false;
+  await operation.untilPhase('cp3', 'queued');
+  dead.faults.hang = 'forever';
+  dead.powerOn();
+  await slipway.forceRemove('stubborn', { evenIfAlive: true });
+
+  await operation.untilPhase('cp3', 'force-removed', 'It was confirmed off');
+  expect([dead.poweredOn, dead.count('power-off')]).toEqual([false, 2]);
+});
+
 test('onFailedHardware removes a dead machine once it is fenced, and leaves one that cannot be', async () => {
   const { sandbox, slipway } = await startScenario({ machines: ['dead', 'unfenced', 'w1', 'spare'] });
   const db = await statefulSet(sandbox, 'db', { on: ['dead', 'unfenced'], volume: 'csi' });

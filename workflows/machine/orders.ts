@@ -119,7 +119,7 @@ export class Orders {
     const explicit = state.inbox.cancel !== undefined;
     state.inbox.cancel = undefined;
 
-    // A force-removal that still waits for the control plane's turn has done nothing.
+    // A force-removal that still waits for the control plane's turn has done nothing to the cluster.
     if (explicit && state.course === 'force-remove' && state.standing.state === 'waiting') state.course = 'runbook';
     if (this.#releaseHasNotBegun) {
       const taken = state.facts.takenBack && { value: true };
@@ -137,7 +137,8 @@ export class Orders {
     const touched = isCommitted(state) || state.leftEtcd;
     state.facts.sealedAt = touched ? Date.now() : undefined;
     const caveat = state.leftEtcd ? 'it has left etcd' : 'its state is not known';
-    const farewell = touched ? `${why}. It stays cordoned, since ${caveat}` : why;
+    const power = state.facts.fenceAskedAt === undefined ? '' : '. Slipway has asked for its power to be cut';
+    const farewell = (touched ? `${why}. It stays cordoned, since ${caveat}` : why) + power;
     Object.assign(state, { course: 'let-go', farewell, wait: undefined });
     throw new Detour();
   }

@@ -27,6 +27,8 @@ import { type Turn, Wait } from './wait.js';
 const MOST_EVENTS = 600;
 /** About this many of an operation's queued machines ask again for a slot in each period. */
 const ASKERS = 20;
+/** The last machine in the queue of a large operation has nobody else to ask for it. */
+const WIDEST_SPREAD = 3 * HOUR;
 
 /** What the runbook is written in: slots, steps, and parking when a step cannot be met. */
 export class MachineRun {
@@ -109,8 +111,9 @@ export class MachineRun {
       this.#story.tell('queued', QUEUED);
       const postponed = (state.inbox.notBefore ?? 0) > Date.now();
       // One asking is enough, and thousands that ask together stall Temporal.
-      const spread = 1 + (Math.random() * this.operation.size) / ASKERS;
-      const ms = postponed ? 3 * SECOND : Math.ceil(backOff(Date.now() - since, 5 * MINUTE, HOUR) * spread);
+      const period = backOff(Date.now() - since, 5 * MINUTE, HOUR);
+      const spread = Math.min((period * this.operation.size) / ASKERS, WIDEST_SPREAD) * Math.random();
+      const ms = postponed ? 3 * SECOND : Math.ceil(period + spread);
       const woken = await condition(() => standing.state === 'moving' || this.#orders.pending, ms, {
         summary: 'Until it asks for a slot again',
       });

@@ -4,14 +4,8 @@ import type { Pod } from '../../model/kubernetes.js';
 import { isControlPlane, pin } from '../../model/node.js';
 import type { Plan } from '../../model/plan.js';
 import { namedIn } from '../../model/planning/choose.js';
-import {
-  type Draft,
-  draftPlan,
-  inEtcdOrder,
-  isChosenBySlipway,
-  judgeBudgets,
-  judgeQuorum,
-} from '../../model/planning/draft.js';
+import { type Draft, draftPlan, isChosenBySlipway, judgeBudgets } from '../../model/planning/draft.js';
+import { inEtcdOrder, judgeQuorum } from '../../model/planning/etcd.js';
 import { draftJoin } from '../../model/planning/join.js';
 import { Report } from '../../model/planning/report.js';
 import { Situation } from '../../model/planning/situation.js';

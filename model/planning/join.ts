@@ -6,7 +6,8 @@ import type { MachineRecord } from '../record.js';
 import type { OperationRequest } from '../request.js';
 import { selectedBy } from '../selector.js';
 import { type Choice, namedIn, withinLimit } from './choose.js';
-import { type Draft, estimate } from './draft.js';
+import type { Draft } from './draft.js';
+import { estimate } from './estimate.js';
 import { Report } from './report.js';
 import type { Situation } from './situation.js';
 

@@ -1,0 +1,19 @@
+import { amountOf } from '../amount.js';
+import { formatMs, MINUTE, toMs } from '../duration.js';
+import type { Member } from '../protocol.js';
+import { drains } from '../vocabulary.js';
+import type { Situation } from './situation.js';
+
+/** Nothing says how fast these machines boot. This is about what a server's firmware and a kubelet take. */
+const ASSUMED = { boot: 2 * MINUTE, join: MINUTE };
+
+export function estimate({ kind, policy }: Situation, members: readonly Member[], drainMs: number): string {
+  const draining = drains(kind) ? drainMs + toMs(policy.loadBalancerDelay) : 0;
+  const each =
+    draining + (kind === 'join' ? 0 : ASSUMED.boot) + (kind === 'join' || kind === 'recycle' ? ASSUMED.join : 0);
+  const atOnce = Math.max(1, amountOf(policy.maxParallel, members.length));
+  const canary = Math.min(members.length, amountOf(policy.canary, members.length));
+  const waves = Math.ceil(canary / atOnce) + Math.ceil((members.length - canary) / atOnce);
+  const inEtcd = members.filter(({ controlPlane }) => controlPlane).length;
+  return formatMs(each * (kind === 'delete-cluster' ? waves + Math.min(inEtcd, 1) : Math.max(waves, inEtcd)));
+}

@@ -157,6 +157,10 @@ async function idle(): Promise<void> {
       console.log('1,000 Nodes, no operation', await shareOfCore(installation, 30 * SECOND));
     }),
   );
+}
+
+/** A parked machine is looked at less and less often, until that is every five minutes. */
+async function parked(): Promise<void> {
   await inWorld({ machines: 100, podsEach: 0, hung: 100 }, (world) =>
     withSlipway(world, async (installation) => {
       const { client } = installation.service;
@@ -168,6 +172,8 @@ async function idle(): Promise<void> {
       await until('all to park', async () => (await client.operation(id)).counts['failed-hardware'] === 100);
       await sleep(3 * MINUTE);
       console.log('100 machines, parked for 3 minutes', await shareOfCore(installation, MINUTE));
+      await sleep(16 * MINUTE);
+      console.log('100 machines, parked for 20 minutes', await shareOfCore(installation, 5 * MINUTE));
     }),
   );
 }
@@ -194,6 +200,7 @@ export const SECTIONS: Record<string, (options: Options) => Promise<void>> = {
   drivers,
   reads,
   idle,
+  parked,
   workers,
   plan: async ({ runs }) => console.table(benchPlan([1000, 10_000], runs)),
 };

@@ -15,6 +15,7 @@ import type { Settings } from './config.js';
 import { keepSchedules, watchForReturns } from './duties.js';
 import { prepareNamespace } from './namespace.js';
 import type { TemporalAccess } from './temporal.js';
+import { TUNING } from './tuning.js';
 
 export const WORKFLOW_BUNDLE = fileURLToPath(new URL('./workflow-bundle.js', import.meta.url));
 
@@ -59,17 +60,7 @@ export async function runWorker(parts: WorkerParts, stop: AbortSignal, onPolling
     maxConcurrentActivityTaskExecutions: size.activitySlots,
     maxConcurrentLocalActivityExecutions: size.activitySlots,
     maxCachedWorkflows: size.cachedWorkflows,
-    // An activity hears that it is cancelled only in the reply to a heartbeat.
-    maxHeartbeatThrottleInterval: '3s',
-    defaultHeartbeatThrottleInterval: '3s',
-    // How long a dead worker's workflows stand still before another takes them. Any shorter, and a worker that is
-    // merely busy loses its tasks, and has to replay them.
-    stickyQueueScheduleToStartTimeout: '6s',
-    maxConcurrentWorkflowTaskExecutions: 100,
-    maxConcurrentWorkflowTaskPolls: 40,
-    nonStickyToStickyPollRatio: 0.4,
-    // Short calls get to finish. Waits are then cut off, and another worker takes them up.
-    shutdownGraceTime: '1s',
+    ...TUNING,
   });
   await worker.runUntil(async () => {
     log.info({ address: access.connection.address, namespace, taskQueue }, 'the worker is polling');

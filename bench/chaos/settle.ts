@@ -5,8 +5,9 @@ import { pathOf } from '../../activities/kubernetes/paths.js';
 import { SECOND } from '../../model/duration.js';
 import { messageOf } from '../../model/errors.js';
 import { holderOf } from '../../model/marks.js';
-import { AHEAD_OF_TASK, admissionId, HOLDS_QUERY, type Hold } from '../../model/protocol.js';
+import { admissionId, HOLDS_QUERY, type Hold } from '../../model/protocol.js';
 import { isParked } from '../../model/vocabulary.js';
+import { until } from '../../sandbox/until.js';
 import type { Remains } from './evidence.js';
 import { tracesIn, unrestIn, wasLeftClosed } from './judge.js';
 import type { Operator } from './operator.js';
@@ -98,16 +99,14 @@ export class Settler {
     );
   }
 
-  async #held(): Promise<string[]> {
+  /** A query fails while no worker has taken over from one that died. */
+  #held(): Promise<string[]> {
     const { service, world } = this.operator;
     const admission = service.temporal.workflow.getHandle(admissionId(world.name));
-    try {
+    const ask = async (): Promise<string[]> => {
       if ((await admission.describe()).status.name !== 'RUNNING') return [];
       return (await admission.query<Hold[]>(HOLDS_QUERY)).map(({ name }) => name);
-    } catch (error) {
-      if (error instanceof WorkflowNotFoundError) return [];
-      if (messageOf(error).includes(AHEAD_OF_TASK)) return this.#held();
-      throw error;
-    }
+    };
+    return until('admission to answer', () => ask().catch((error) => error instanceof WorkflowNotFoundError && []));
   }
 }

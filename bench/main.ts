@@ -11,6 +11,7 @@ program
   )
   .option('--runs <count>', 'how often `headline` and `plan` are run', Number, 5)
   .option('--sizes <counts>', 'the machines of each run of `scale`', numbers, [1000, 2000, 5000])
+  .option('--no-heartbeats', 'keep the kubelets of `scale` from renewing their Leases')
   .option('--chart <file>', 'where to draw the headline, as SVG')
   .parse();
 

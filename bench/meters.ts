@@ -1,4 +1,6 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../sandbox/until.js';
 import type { Service } from './service.js';
 
@@ -10,6 +12,14 @@ export function cpuSeconds(pid: number | undefined): number {
     .replace(/^.*\) /, '')
     .split(' ');
   return (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
+}
+
+/** Of the whole computer, on average over the time. */
+export async function busyCores(ms: number): Promise<number> {
+  const busyMs = (): number => cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys, 0);
+  const before = busyMs();
+  await sleep(ms);
+  return (busyMs() - before) / ms;
 }
 
 export function peakMegabytes(pid: number | undefined): number {

@@ -6,7 +6,7 @@ import { PLATFORMS, type PlatformName } from '../sandbox/platforms.js';
 import { until } from '../sandbox/until.js';
 import { chart } from './chart.js';
 import { bareScript, commandLineTools, type Installation, type Run, scaleDown, withSlipway } from './contenders.js';
-import { cpuSeconds, median, seconds } from './meters.js';
+import { busyCores, cpuSeconds, median, seconds } from './meters.js';
 import { benchPlan } from './plan.js';
 import { CLUSTER } from './service.js';
 import { inWorld, SELECTOR, type Shape, type World } from './world.js';
@@ -14,6 +14,7 @@ import { inWorld, SELECTOR, type Shape, type World } from './world.js';
 export interface Options {
   runs: number;
   sizes: number[];
+  heartbeats: boolean;
   /** Where to draw the headline. */
   chart?: string;
 }
@@ -70,14 +71,18 @@ async function headline({ runs, chart: file }: Options): Promise<void> {
   if (file) writeFileSync(file, chart('Removing 200 machines that boot in 30 s, on two cores', bars));
 }
 
-async function scale({ sizes }: Options): Promise<void> {
+async function scale({ sizes, heartbeats }: Options): Promise<void> {
   for (const machines of sizes) {
     // Two cores cannot carry the simulated kubelets beyond this.
-    const quiet = machines > 2000;
-    const shape = { machines, podsEach: quiet ? 0 : 2, quiet };
-    const floor = await script(shape);
+    const huge = machines > 2000;
+    const shape = { machines, podsEach: huge ? 0 : 2, quiet: huge || !heartbeats };
+    const { atRest, floor } = await inWorld(shape, async (world) => ({
+      atRest: await sleep(20 * SECOND).then(() => busyCores(20 * SECOND)),
+      floor: await bareScript(world),
+    }));
     const run = await slipway(shape);
     const times = {
+      'cores that the cluster takes at rest': round(atRest, 2),
       script: round(floor),
       Slipway: round(run.seconds),
       'of which the plan': round(run.acceptedSeconds),
@@ -97,8 +102,9 @@ async function scale({ sizes }: Options): Promise<void> {
 
 async function drivers(): Promise<void> {
   for (const driver of Object.keys(PLATFORMS) as PlatformName[]) {
+    const floor = await script({ machines: HEADLINE, driver });
     const run = await slipway({ machines: HEADLINE, hung: 3, driver });
-    console.log(`${driver}: the healthy 197 of 200 in ${round(run.seconds)} s`);
+    console.log(`${driver}: the healthy 197 of 200 in ${round(run.seconds)} s, the script ${round(floor)} s`);
   }
 }
 
@@ -179,6 +185,7 @@ async function parked(): Promise<void> {
 }
 
 async function workers(): Promise<void> {
+  console.log(`one worker: ${round((await slipway({ machines: HEADLINE })).seconds)} s`);
   await inWorld({ machines: HEADLINE }, (world) =>
     withSlipway(
       world,

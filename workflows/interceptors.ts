@@ -13,7 +13,7 @@ import { strangers } from './strangers.js';
  * is not stable API, can do that.
  */
 export function interceptors(): WorkflowInterceptors {
-  let last: { events: number; bytes: number; isReplaying?: boolean | null } = { events: 0, bytes: 0 };
+  let last: { events: number; task?: string; isReplaying?: boolean | null } = { events: 0 };
   let [isQuery, owesEvents] = [false, false];
   return {
     inbound: [
@@ -28,11 +28,13 @@ export function interceptors(): WorkflowInterceptors {
     internals: [
       {
         activate(input, next) {
-          const { historyLength, historySizeBytes, isReplaying, jobs } = input.activation;
-          const now = { events: historyLength ?? 0, bytes: Number(historySizeBytes ?? 0), isReplaying };
+          const { historyLength, historySizeBytes, timestamp, isReplaying, jobs } = input.activation;
+          // Size and time are set when a task starts. Neither tells two tasks apart alone: the one that follows a retried
+          // task can have its size, and the clock does not step back.
+          const task = `${historySizeBytes} ${timestamp?.seconds} ${timestamp?.nanos}`;
+          const now = { events: historyLength ?? 0, task, isReplaying };
           isQuery = !jobs?.some(({ queryWorkflow }) => !queryWorkflow);
-          // The size is that at the start of the latest task, so it grows with each.
-          const withNoTask = isReplaying && now.events > last.events && now.bytes > 0 && now.bytes === last.bytes;
+          const withNoTask = isReplaying && now.events > last.events && now.task === last.task;
           // The commands of a task that began and never ended have left no event.
           const leftUndone = last.isReplaying && owesEvents && now.events === last.events;
           if (isQuery ? leftUndone : withNoTask) throw new Error(AHEAD_OF_TASK);

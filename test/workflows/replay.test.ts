@@ -39,6 +39,14 @@ test("every recorded workflow can go on under today's code", async () => {
   expect(await failuresIn(fixtures)).toEqual([]);
 });
 
+test('a history replays where a task has the size of the one before, as it can after a task that was retried', async () => {
+  const level = structuredClone(fixtures.filter(({ type }) => type === 'machine'));
+  for (const { workflowTaskStartedEventAttributes: started } of level.flatMap(({ history }) => history.events)) {
+    if (started) started.historySizeBytes = '1000';
+  }
+  expect(await failuresIn(level)).toEqual([]);
+});
+
 test('a history that the code would not have made fails to replay', async () => {
   const fixture = structuredClone(fixtures.find(({ type }) => type === 'forget'));
   const scheduled = fixture.history.events.find((event) => event.activityTaskScheduledEventAttributes);

@@ -157,7 +157,7 @@ class OperationRun {
       if (ended()) return;
       if (!this.#settled && isTimeToContinue(MOST_EVENTS)) await this.#continueAsNew();
       const settled = this.#settled;
-      const ms = settled && this.#inherited ? SECOND / 2 : backOff(Date.now() - calmSince, 10 * SECOND, 2 * MINUTE);
+      const ms = backOff(Date.now() - calmSince, settled && this.#inherited ? SECOND / 2 : 10 * SECOND, 2 * MINUTE);
       const woken = (): boolean => hasNews() || ended() || this.#settled !== settled;
       if (await condition(woken, ms, { summary: 'Until the next review' })) calmSince = Date.now();
       else await this.#review();
@@ -246,7 +246,7 @@ class OperationRun {
     ]);
     for (const result of results) this.#keep(result);
     for (const name of terminated) if (this.#open.has(name)) this.#lose(name, WORKFLOW_ENDED);
-    if (!held) this.#news ??= {};
+    if (!held && !this.#settled) this.#news ??= {};
   }
 
   async #passOn(): Promise<void> {

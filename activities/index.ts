@@ -93,7 +93,7 @@ function defineActivities(
       door?.noteEnded({ id: job.id, startedAt });
     },
 
-    isBusy,
+    isBusy: (cluster: string) => isBusy(named(cluster)),
     grant: inventory.grant.bind(inventory),
 
     // Carrying on after a workflow was terminated.

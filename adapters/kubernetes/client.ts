@@ -69,6 +69,11 @@ export class KubeClient {
     this.#limit = pLimit(concurrency);
   }
 
+  /** How many calls wait for their turn. */
+  get backlog(): number {
+    return this.#limit.pendingCount;
+  }
+
   get<T>(path: string, options?: Options): Promise<T> {
     return this.call('GET', path, options);
   }

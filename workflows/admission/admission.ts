@@ -25,7 +25,7 @@ import {
 } from '../signals.js';
 import { admit, holdsIn } from './admit.js';
 import { NoticeBoard } from './board.js';
-import { Intake } from './intake.js';
+import { askWorker, Intake } from './intake.js';
 import { rebuild, reclaim, recoverStrays } from './recovery.js';
 import { Tasks } from './tasks.js';
 
@@ -70,7 +70,7 @@ class Admission {
   readonly #tasks: Tasks;
   /** Entries for the ledger, which wait while the ledger is being rebuilt. */
   readonly #reports: { operation: string; enter: () => void }[] = [];
-  readonly #intake = new Intake();
+  readonly #intake = new Intake(() => askWorker(this.cluster));
   #admitting: Promise<unknown>;
   #open = (): void => {};
   #changed = true;

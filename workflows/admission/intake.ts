@@ -2,7 +2,9 @@ import type { Ruling } from '../../model/admission/decide.js';
 import { SECOND } from '../../model/basics/duration.js';
 import { once, tried } from '../proxies.js';
 
-const BATCH = 200;
+const BATCH = { least: 50, most: 200 };
+/** A batch is sized to keep the workers busy for this long, going by the one before. */
+const BUSY_FOR = 5 * SECOND;
 /** A batch takes this long to show as load. */
 const SHORTEST_GAP = 2 * SECOND;
 /** So that a worker which is always busy only slows an operation down. */
@@ -16,17 +18,21 @@ const REASON = 'Queued: Slipway is busy with the machines that have just started
  * sit half drained, while their heartbeats and timed-out tasks take the CPU.
  */
 export class Intake {
-  #left = BATCH;
+  #size = BATCH.most;
+  #left = BATCH.most;
   #batchBegan = 0;
+  #lastStartAt = 0;
   /** Some machine waits for nothing else. */
   holding = false;
 
-  constructor(private readonly ask = askWorker) {}
+  constructor(private readonly ask: () => Promise<boolean | undefined>) {}
 
   async refill(): Promise<void> {
     const gap = Date.now() - this.#batchBegan;
-    const due = gap > LONGEST_GAP || (this.holding && gap > SHORTEST_GAP && !(await this.#isBusy()));
-    if (due) this.#left = BATCH;
+    if (gap > LONGEST_GAP) this.#open(BATCH.most);
+    else if (this.holding && gap > SHORTEST_GAP && !(await this.#isBusy())) {
+      this.#open((this.#size * BUSY_FOR) / (Date.now() - this.#lastStartAt));
+    }
   }
 
   /** Takes out of the rulings the grants that have to wait. A force-removal never does. */
@@ -49,15 +55,21 @@ export class Intake {
     return busy !== undefined && (busy || Date.now() - askedAt > SLOW_ANSWER);
   }
 
+  #open(size: number): void {
+    this.#size = Math.max(BATCH.least, Math.min(Math.round(size), BATCH.most));
+    this.#left = this.#size;
+  }
+
   #take(): boolean {
     if (this.#left === 0) return false;
-    if (this.#left === BATCH) this.#batchBegan = Date.now();
+    if (this.#left === this.#size) this.#batchBegan = Date.now();
+    this.#lastStartAt = Date.now();
     this.#left -= 1;
     return true;
   }
 }
 
-async function askWorker(): Promise<boolean | undefined> {
-  const outcome = await tried(once('See whether the worker is busy').isBusy());
+export async function askWorker(cluster: string): Promise<boolean | undefined> {
+  const outcome = await tried(once('See whether the worker is busy').isBusy(cluster));
   return 'value' in outcome ? outcome.value : undefined;
 }

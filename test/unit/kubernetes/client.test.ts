@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { isBusy } from '../../../activities/admission/load.js';
 import { KubeClient, KubeError } from '../../../adapters/kubernetes/client.js';
 import { pauseAfter } from '../../../adapters/kubernetes/mirror.js';
 import { proxyFor } from '../../../adapters/kubernetes/proxy.js';
@@ -87,4 +88,16 @@ test('a watch that is throttled lists ever more rarely, and no sooner than the s
   expect(pauseAfter(throttled(9000), 1)).toBe(9000);
   expect(pauseAfter(new Error('the connection broke'), 7)).toBe(1000);
   expect(pauseAfter(new KubeError(410, { code: 410 }), 1)).toBe(0);
+});
+
+test('a worker counts as busy while calls wait their turn at a slow API server', async () => {
+  const idle = vi.spyOn(performance, 'eventLoopUtilization').mockReturnValue({ idle: 1, active: 0, utilization: 0 });
+  onTestFinished(() => idle.mockRestore());
+  const { client: kube } = clientOf(await listening(createServer(() => {})));
+  const call = () => void kube.get('/version').catch(() => {});
+
+  for (let sent = 0; sent < 32; sent++) call();
+  expect(await isBusy({ kube })).toBe(false);
+  call();
+  expect(await isBusy({ kube })).toBe(true);
 });

@@ -4,7 +4,7 @@ import { Intake } from '../../../workflows/admission/intake.js';
 const ruling = (count, entry = {}) => ({ grants: Array(count).fill(entry), notice: {} });
 
 test('200 machines start at a time: small operations first, force-removals regardless, and the rest say why', () => {
-  const intake = new Intake();
+  const intake = new Intake(async () => false);
   const [large, small, forced] = [ruling(5000), ruling(3), ruling(6000, { forced: true })];
 
   intake.limit([large, small, forced]);
@@ -32,6 +32,36 @@ test.each([
     intake.limit([wanted]);
     return wanted.grants.length;
   };
-  const batches = [await started(0), await started(1000), await started(2000), await started(58_000 - answerMs)];
+  const batches = [await started(0), await started(1000), await started(2000), await started(60_001)];
   expect(batches).toEqual([200, 0, soon, 200]);
+});
+
+/** How many start, each time that the worker is found idle so long after the round before. */
+async function batchesOf(rounds: [afterMs: number, wanted: number][]) {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const intake = new Intake(async () => false);
+  const batches = [];
+  for (const [afterMs, count] of rounds) {
+    vi.advanceTimersByTime(afterMs);
+    await intake.refill();
+    const wanted = ruling(count);
+    intake.limit([wanted]);
+    batches.push(wanted.grants.length);
+  }
+  return batches;
+}
+
+test('batches shrink while each keeps the worker busy for long, and grow again', async () => {
+  const rounds = [0, 10_000, 40_000, 5000, 2500, 2500, 2500].map((afterMs) => [afterMs, 500]);
+  expect(await batchesOf(rounds)).toEqual([200, 100, 50, 50, 100, 200, 200]);
+});
+
+test('the time that a roll waits for its own machines does not shrink a batch', async () => {
+  const rounds = [
+    [0, 150],
+    [40_000, 150],
+    [500, 100],
+  ];
+  expect(await batchesOf(rounds)).toEqual([150, 50, 100]);
 });

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import pLimit from 'p-limit';
 import type { Logger } from 'pino';
 import type { ClusterRules } from '../model/config/cluster-rules.js';
 import type { Drivers } from './drivers/assignment.js';
@@ -30,6 +31,8 @@ export function kubernetesOver(kube: KubeClient, key?: string) {
     pulses: new Pulses(kube, cache),
     evictions: new Evictions(kube, cache, replicas),
     claimRoom: roomDesk(kube, cache),
+    /** Events that are no warning go one at a time, so that in a crowd they give way to the work that they tell of. */
+    goodNews: pLimit(1),
     /** Answers that walk the whole cluster, each kept for a few seconds. */
     judgements: new LRUCache<string, boolean, () => boolean>({
       max: 1000,

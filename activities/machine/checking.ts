@@ -5,7 +5,7 @@ import { type MemoryOf, STEPS, type StepName } from '../../model/machine/steps.j
 import type { Waiting } from '../../model/machine/verdict.js';
 import type { MovingPhase } from '../../model/operation/vocabulary.js';
 import { type Context, obstacleIn, type Step } from './context.js';
-import type { Pace, Pause } from './pace.js';
+import { bootsOf, type Pace, type Pause } from './pace.js';
 
 /** A longer gap between two calls of a step means that this process stood still. */
 const LONGEST_WATCHED_GAP = 15 * SECOND;
@@ -54,7 +54,8 @@ export async function check<Name extends StepName>(
       const heldMs = now - (verdict.urgent ? began : (phases.at(-1)?.[1] ?? began));
       if (left <= 0 || context.notes.length > 0 || heldMs >= quietMs) return report(verdict);
 
-      pause = { step: name, verdict, since: began - request.known.forMs, mostMs: left };
+      const firstBoots = pause?.firstBoots ?? bootsOf(context);
+      pause = { step: name, verdict, since: began - request.known.forMs, mostMs: left, firstBoots };
       await pace.rest(context, pause);
     }
   } catch (error) {

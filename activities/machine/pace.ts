@@ -20,20 +20,22 @@ export interface Pause {
   /** When the wait began. */
   since: number;
   mostMs: number;
+  /** What `bootsOf` gave at the first pause of this check. */
+  firstBoots: string;
 }
 
 const isBooting = ({ step, verdict }: Pause): boolean =>
   STEPS[step].phase === 'resetting' && verdict.asExpected === true;
 const keyOf = ({ operation }: Context, { step }: Pause): string => `${operation.id} ${step}`;
 
-const bootsOf = ({ cluster, machine }: Context): string =>
+export const bootsOf = ({ cluster, machine }: Context): string =>
   cluster.cache.nodes.by('uuid', machine.systemUuid).map(bootIdOf).join();
 
 /** One for each worker. Machines of an operation boot alike, so a crowd spends its looks where the quickest came back. */
 export class Pace {
   readonly #quickestMs = new LRUCache<string, number>({ max: 100 });
-  readonly #firstBoots = new WeakMap<Context, string>();
   #turn = 0;
+  #tick?: Promise<void>;
 
   constructor(readonly underWay: () => number) {}
 
@@ -57,18 +59,27 @@ export class Pace {
   /** A Node that shows a new boot may have to be cordoned, so that ends the rest, and none is long after it. */
   async #restWhileBooting(context: Context, pause: Pause, usualMs: number): Promise<void> {
     const boots = bootsOf(context);
-    if (!this.#firstBoots.has(context)) this.#firstBoots.set(context, boots);
     // Machines that were reset together must not all look together, or the first to be back would be seen late.
     const longMs = EVERY.slowest * (1 - (this.#turn++ % 16) / 32);
-    const earlyMs = boots === this.#firstBoots.get(context) ? Math.max(usualMs, longMs) : usualMs;
+    const earlyMs = boots === pause.firstBoots ? Math.max(usualMs, longMs) : usualMs;
     const began = performance.now();
     const leftMs = (): number => {
       const lateMs = Date.now() - pause.since - this.#quickestOf(context, pause);
       const restMs = lateMs < DUE.fromMs ? earlyMs : lateMs < DUE.toMs ? usualMs / 2 : usualMs;
       return began + Math.min(restMs, pause.mostMs) - performance.now();
     };
-    do await sleep(untilTick(EVERY.machine, EVERY.machine), undefined, { signal: context.signal });
-    while (leftMs() > EVERY.machine / 2 && bootsOf(context) === boots);
+    do {
+      await this.#nextTick();
+      context.signal.throwIfAborted();
+    } while (leftMs() > EVERY.machine / 2 && bootsOf(context) === boots);
+  }
+
+  /** One timer serves the whole crowd. */
+  #nextTick(): Promise<void> {
+    this.#tick ??= sleep(untilTick(EVERY.machine, EVERY.machine)).then(() => {
+      this.#tick = undefined;
+    });
+    return this.#tick;
   }
 
   #quickestOf(context: Context, pause: Pause): number {

@@ -8,7 +8,7 @@ beforeEach(() => void vi.useFakeTimers({ now: 0, loopLimit: 100_000 }));
 afterEach(() => void vi.useRealTimers());
 
 /** Resets machines at one moment. Gives how late each was seen to be back, and how often it was looked at. */
-async function boot(bootMs: number[], { registersEarlyMs = -Infinity } = {}) {
+async function boot(bootMs: number[], { registersEarlyMs = -Infinity, signal = new AbortController().signal } = {}) {
   const pace = new Pace(() => bootMs.length);
   const operation = { id: 'one', policy: { timeouts: { reset: '10m' } } };
   const request = {
@@ -18,7 +18,8 @@ async function boot(bootMs: number[], { registersEarlyMs = -Infinity } = {}) {
   const seen = bootMs.map(async (ms) => {
     let looks = 0;
     const node = () => ({ status: { nodeInfo: { bootID: Date.now() >= ms - registersEarlyMs ? 'new' : 'old' } } });
-    const context = { operation, machine: {}, notes: [], cluster: { cache: { nodes: { by: () => [node()] } } } };
+    const cluster = { cache: { nodes: { by: () => [node()] } } };
+    const context = { operation, machine: {}, notes: [], cluster, signal };
     const step = async () => (++looks && Date.now() >= ms ? MET : waiting('booting', { asExpected: true }));
     await check('reboot', step, request, context, pace);
     return { lateMs: Date.now() - ms, looks };
@@ -49,6 +50,16 @@ test.each([
 ])('a Node that shows a new boot %d ms before its driver does is seen within %d', async (registersEarlyMs, ms) => {
   const alone = crowd((index) => 10_100 + index * 70);
   expect((await boot(alone, { registersEarlyMs })).lateMs).toBeLessThanOrEqual(ms);
+});
+
+test('a crowd stops looking within half a second of being cancelled', async () => {
+  const stop = new AbortController();
+  setTimeout(() => stop.abort(), 10_100);
+  const { lateMs } = await boot(
+    crowd(() => 30_000),
+    stop,
+  );
+  expect(30_000 + lateMs).toBeLessThanOrEqual(10_600);
 });
 
 test('a few machines are looked at twice a second throughout', async () => {

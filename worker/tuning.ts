@@ -16,13 +16,21 @@ export const TUNING = {
   shutdownGraceTime: '1s',
 } as const;
 
-const TIGHT_FROM_BYTES = 500 * 2 ** 20;
+/** By how many percent the heap may grow before it is collected, for a process of less than so many megabytes. */
+const GROWTH = {
+  steps: [
+    [550, 100],
+    [650, 50],
+  ],
+  least: 20,
+} as const;
 
 /** V8 lets garbage grow to three times what is in use. A small process may keep some, since collecting it takes CPU. */
 export function boundGarbage(): void {
   let percent = 0;
   setInterval(() => {
-    const wanted = process.memoryUsage.rss() < TIGHT_FROM_BYTES ? 100 : 20;
+    const megabytes = process.memoryUsage.rss() / 2 ** 20;
+    const wanted = GROWTH.steps.find(([below]) => megabytes < below)?.[1] ?? GROWTH.least;
     if (wanted !== percent) setFlagsFromString(`--heap-growing-percent=${wanted}`);
     percent = wanted;
   }, SECOND).unref();

@@ -10,6 +10,9 @@ const THREAD = `
   require(${inSdk('vm-shared')}).globalHandlers.setPromiseHook = () => {};
   require(${inSdk('workflow-worker-thread')});`;
 
+/** A quarter of V8's default. The thread makes little garbage. */
+const LIMITS = { maxYoungGenerationSizeMb: 12 };
+
 /**
  * Runs workflows in the SDK's own thread, less two things that it has no option for:
  * - A limit of 5 s on the wall clock, after which Node aborts the process. A host that is paused or swapping would set
@@ -21,7 +24,7 @@ export class LeanWorker extends Worker {
   protected static override async createWorkflowCreator(
     ...[workflowBundle, { activities }, logger]: Parameters<typeof Worker.createWorkflowCreator>
   ) {
-    const thread = new WorkerThreadClient(new Thread(THREAD, { eval: true }), logger);
+    const thread = new WorkerThreadClient(new Thread(THREAD, { eval: true, resourceLimits: LIMITS }), logger);
     await thread.send({
       type: 'init',
       workflowBundle,

@@ -50,12 +50,19 @@ export function interceptors(): WorkflowInterceptors {
   };
 }
 
-/** A timer or an activity that is cancelled at once leaves none. */
+/** A timer or an activity that is cancelled at once leaves none. A local activity's event brings an activation of its own. */
 function leaveEvents(commands: ConcludeActivationInput['commands']): boolean {
   return commands.some(
-    ({ modifyWorkflowProperties, signalExternalWorkflowExecution, scheduleActivity, startTimer }) =>
+    ({
+      modifyWorkflowProperties,
+      signalExternalWorkflowExecution,
+      scheduleLocalActivity,
+      scheduleActivity,
+      startTimer,
+    }) =>
       modifyWorkflowProperties ||
       signalExternalWorkflowExecution ||
+      scheduleLocalActivity ||
       (scheduleActivity && !commands.some(({ requestCancelActivity }) => requestCancelActivity)) ||
       (startTimer && !commands.some(({ cancelTimer }) => cancelTimer?.seq === startTimer.seq)),
   );

@@ -4,7 +4,7 @@ import { once, tried } from '../proxies.js';
 
 const BATCH = { least: 50, most: 200 };
 /** A batch is sized to keep the workers busy for this long, going by the one before. */
-const BUSY_FOR = 5 * SECOND;
+const BUSY_FOR = 8 * SECOND;
 /** A batch takes this long to show as load. */
 const SHORTEST_GAP = 2 * SECOND;
 /** So that a worker which is always busy only slows an operation down. */
@@ -21,7 +21,8 @@ export class Intake {
   #size = BATCH.most;
   #left = BATCH.most;
   #batchBegan = 0;
-  #lastStartAt = 0;
+  /** Since when machines have waited for the next batch. */
+  #heldSince = 0;
   /** Some machine waits for nothing else. */
   holding = false;
 
@@ -31,12 +32,13 @@ export class Intake {
     const gap = Date.now() - this.#batchBegan;
     if (gap > LONGEST_GAP) this.#open(BATCH.most);
     else if (this.holding && gap > SHORTEST_GAP && !(await this.#isBusy())) {
-      this.#open((this.#size * BUSY_FOR) / (Date.now() - this.#lastStartAt));
+      this.#open((this.#size * BUSY_FOR) / (Date.now() - this.#heldSince));
     }
   }
 
   /** Takes out of the rulings the grants that have to wait. A force-removal never does. */
   limit(rulings: readonly Ruling[]): void {
+    if (!this.holding || this.#left > 0) this.#heldSince = Date.now();
     this.holding = false;
     // A small operation must not wait until all of a large one has started.
     for (const ruling of rulings.toSorted((a, b) => a.grants.length - b.grants.length)) {
@@ -63,7 +65,6 @@ export class Intake {
   #take(): boolean {
     if (this.#left === 0) return false;
     if (this.#left === this.#size) this.#batchBegan = Date.now();
-    this.#lastStartAt = Date.now();
     this.#left -= 1;
     return true;
   }

@@ -76,6 +76,7 @@ class OperationRun {
   readonly #inherited: boolean;
   #news?: Pick<OperationReport, 'resumed' | 'lost'>;
   #settled = false;
+  #calmSince = Date.now();
 
   constructor(private readonly input: OperationInput) {
     const { status } = input;
@@ -118,6 +119,7 @@ class OperationRun {
     setHandler(firstGrantsSignal, (grants) => void Object.assign(input, { grants, awaitsGrants: false }));
     setHandler(settledSignal, () => {
       this.#settled = true;
+      this.#calmSince = Date.now();
     });
     setHandler(operationStandingQuery, () => ({
       operation: input.operation,
@@ -152,14 +154,18 @@ class OperationRun {
     const hasNews = (): boolean =>
       this.#news !== undefined || this.input.mustWithdraw === true || this.#undelivered().length > 0;
     const ended = (): boolean => this.#settled && this.#open.size === 0;
-    for (let calmSince = Date.now(); ; ) {
+    for (;;) {
       await this.#passOn();
       if (ended()) return;
       if (!this.#settled && isTimeToContinue(MOST_EVENTS)) await this.#continueAsNew();
       const settled = this.#settled;
-      const ms = backOff(Date.now() - calmSince, settled && this.#inherited ? SECOND / 2 : 10 * SECOND, 2 * MINUTE);
+      const ms = backOff(
+        Date.now() - this.#calmSince,
+        settled && this.#inherited ? SECOND / 2 : 10 * SECOND,
+        2 * MINUTE,
+      );
       const woken = (): boolean => hasNews() || ended() || this.#settled !== settled;
-      if (await condition(woken, ms, { summary: 'Until the next review' })) calmSince = Date.now();
+      if (await condition(woken, ms, { summary: 'Until the next review' })) this.#calmSince = Date.now();
       else await this.#review();
     }
   }
@@ -246,7 +252,7 @@ class OperationRun {
     ]);
     for (const result of results) this.#keep(result);
     for (const name of terminated) if (this.#open.has(name)) this.#lose(name, WORKFLOW_ENDED);
-    if (!held && !this.#settled) this.#news ??= {};
+    if (!held) this.#news ??= {};
   }
 
   async #passOn(): Promise<void> {
@@ -257,7 +263,8 @@ class OperationRun {
     while (this.#news || this.input.mustWithdraw) {
       const report = { ...this.#report(), ...this.#news };
       this.#news = undefined;
-      await tellAdmission(cluster, operationReportSignal, report);
+      // Admission would take it for an operation that it has lost, and wait until each open machine has answered.
+      if (!this.#settled) await tellAdmission(cluster, operationReportSignal, report);
       for (const approval of this.input.unsent?.splice(0) ?? []) {
         await this.#tellAll((machine) => signalled(machine, approvedSignal, id, approval));
       }

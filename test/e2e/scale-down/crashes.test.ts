@@ -82,9 +82,13 @@ test('on SIGTERM a worker ends cleanly, and another carries on with its waits', 
   expect(resetsOf(sandbox, 'a', 'b')).toEqual([1, 1]);
 });
 
-test.each(['waits', 'has begun'])(
-  'a query that meets a dead worker and a task that %s leaves a history that replays',
-  async (task) => {
+test.each([
+  ['waits', 'no address'],
+  ['has begun', 'an address'],
+  ['has begun', 'no address'],
+])(
+  'a query that meets a dead worker and a task that %s, for a signal with %s, leaves a history that replays',
+  async (task, address) => {
     const { sandbox, slipway, temporal, startAnother } = await startScenario({ machines: [hung('a')] });
     const operation = await slipway.scaleDown(['a']);
     await until('the reset', () => resetsOf(sandbox, 'a')[0]);
@@ -99,7 +103,7 @@ test.each(['waits', 'has begun'])(
     const query = handle.query(INTERNAL.standing).catch(({ message }) => message);
     await outlast(3000);
     // With no address, the signal also starts a local activity.
-    await handle.signal('pause', task === 'waits' ? {} : { to: addressOf('pause', operation.id) });
+    await handle.signal('pause', address === 'no address' ? {} : { to: addressOf('pause', operation.id) });
     if (task === 'has begun') {
       const { taskQueue } = (await handle.fetchHistory()).events.at(-1).workflowTaskScheduledEventAttributes;
       const poll = () => temporal.workflowService.pollWorkflowTaskQueue({ namespace: 'default', taskQueue });

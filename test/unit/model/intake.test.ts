@@ -53,15 +53,15 @@ async function batchesOf(rounds: [afterMs: number, wanted: number][]) {
 }
 
 test('batches shrink while each keeps the worker busy for long, and grow again', async () => {
-  const rounds = [0, 10_000, 40_000, 5000, 2500, 2500, 2500].map((afterMs) => [afterMs, 500]);
+  const rounds = [0, 16_000, 40_000, 8000, 4000, 4000, 4000].map((afterMs) => [afterMs, 500]);
   expect(await batchesOf(rounds)).toEqual([200, 100, 50, 50, 100, 200, 200]);
 });
 
-test('the time that a roll waits for its own machines does not shrink a batch', async () => {
+test.each([150, 200])('the time that a roll of %d waits for its own machines shrinks no batch', async (wave) => {
   const rounds = [
-    [0, 150],
-    [40_000, 150],
-    [500, 100],
+    [0, wave],
+    [40_000, wave],
+    [500, 500],
   ];
-  expect(await batchesOf(rounds)).toEqual([150, 50, 100]);
+  expect(await batchesOf(rounds)).toEqual([wave, 200 - wave, 200]);
 });

@@ -11,8 +11,8 @@ import { hasCode, ignoring, type KubeClient, KubeError, type List } from './clie
 /** A watch is renewed this often, so that a connection that died without a word is noticed. */
 const WATCH_SECONDS = 120;
 const LONGEST_PAUSE = 30 * SECOND;
-/** How long `catchUp` waits for the next event, and in all. */
-const CATCHING_UP = { quietMs: 500, mostMs: 5 * SECOND };
+/** How long `catchUp` waits for the next event, and in all. The more objects a list would have, the more a wait is worth. */
+const CATCHING_UP = { quietMs: 500, quietMsEach: 0.5, mostMs: 5 * SECOND };
 
 type WatchEvent<T> =
   { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T } | { type: 'ERROR'; object: V1Status };
@@ -75,10 +75,12 @@ export class Mirror<T extends KubeObject, Index extends string = never> extends 
    * by an event which is no older than the server's present version. In a calm cluster none would come, so none is awaited.
    */
   async catchUp(): Promise<boolean> {
-    if (Date.now() - this.#heardAt > CATCHING_UP.quietMs) return false;
+    const { quietMs: leastMs, quietMsEach, mostMs } = CATCHING_UP;
+    const quietMs = Math.min(Math.max(leastMs, Math.round(this.size * quietMsEach)), mostMs / 2);
+    if (Date.now() - this.#heardAt > quietMs) return false;
     const { metadata } = await this.client.get<List<T>>(this.path, { query: { limit: 1 } });
-    for (const end = Date.now() + CATCHING_UP.mostMs; this.#watching && Date.now() < end; ) {
-      const signal = AbortSignal.timeout(CATCHING_UP.quietMs);
+    for (const end = Date.now() + mostMs; this.#watching && Date.now() < end; ) {
+      const signal = AbortSignal.timeout(quietMs);
       const event = await once(this, 'change', { signal }).catch(() => undefined);
       if (!event) return false;
       if (Number(this.#version) >= Number(metadata.resourceVersion)) return this.#watching;

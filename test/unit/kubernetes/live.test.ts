@@ -22,6 +22,7 @@ async function lagging() {
   objects.watchers.add((event) => held.push(event));
   const [lists, asked] = [vi.spyOn(client, 'list'), vi.spyOn(client, 'get')];
   return {
+    cache,
     lists,
     asked,
     live,
@@ -53,6 +54,15 @@ test('in a calm cluster a crowd gets its list at once', async () => {
   expect(await Promise.all(['a', 'c'].map(live.podsOn))).toMatchObject([[], [{ metadata: { name: 'elsewhere' } }]]);
   expect(lists).toHaveBeenCalledOnce();
   expect(asked.mock.calls.filter(([, { query }]) => query.limit === 1)).toEqual([]);
+});
+
+test('with thousands of pods, a second of calm is no reason to list them all', async () => {
+  const { cache, bind, read, lists } = await lagging();
+  vi.spyOn(cache.pods, 'size', 'get').mockReturnValue(4000);
+  vi.setSystemTime(Date.now() + 1000);
+  await bind('late', 'b');
+  expect(await read(1)).toEqual(['late']);
+  expect(lists).not.toHaveBeenCalled();
 });
 
 test('a crowd gets its pods from the watch once that has reached the server', async () => {

@@ -15,10 +15,10 @@ test('200 machines start at a time: small operations first, force-removals regar
 });
 
 test.each([
-  ['at once while the worker is idle', false, 600, 200],
-  ['after a minute however busy it is', true, 600, 0],
-  ['after a minute where Temporal is slow to bring its answer', false, 3000, 0],
-])('the next 200 start %s', async (_, busy, answerMs, soon) => {
+  ['at once while the worker is idle', false, 600, 200, 50],
+  ['after a minute however busy it is', true, 600, 0, 200],
+  ['after a minute where Temporal is slow to bring its answer', false, 3000, 0, 200],
+])('the next 200 start %s', async (_, busy, answerMs, soon, late) => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
   const intake = new Intake(async () => {
@@ -32,8 +32,8 @@ test.each([
     intake.limit([wanted]);
     return wanted.grants.length;
   };
-  const batches = [await started(0), await started(1000), await started(2000), await started(60_001)];
-  expect(batches).toEqual([200, 0, soon, 200]);
+  const batches = [await started(0), await started(1000), await started(2000), await started(58_000 - answerMs)];
+  expect(batches).toEqual([200, 0, soon, late]);
 });
 
 /** How many start, each time that the worker is found idle so long after the round before. */

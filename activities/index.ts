@@ -70,7 +70,7 @@ function defineActivities(
       );
     },
     deliver: (delivery: Delivery) => notifier.deliver(delivery, activitySignal()),
-    sweep: (cluster: string) => sweepCluster(named(cluster), temporal, activitySignal()),
+    sweep: (cluster: string) => sweepCluster(named(cluster), inventory, activitySignal()),
 
     // Admission and its tasks.
     planAdmission: (cluster: string, request: AdmitRequest, holds: Hold[]) =>
@@ -101,6 +101,7 @@ function defineActivities(
     openOperations: inventory.openOperations.bind(inventory),
     recover: inventory.recover.bind(inventory),
     findAbandoned: inventory.findAbandoned.bind(inventory),
+    withoutWorkflow: inventory.withoutWorkflow.bind(inventory),
     reviewOperation: inventory.reviewOperation.bind(inventory),
   };
 }

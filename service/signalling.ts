@@ -3,6 +3,7 @@ import type { Cluster } from '../adapters/cluster.js';
 import { readNode } from '../adapters/kubernetes/nodes.js';
 import { signOfLife } from '../adapters/life.js';
 import type { Run } from '../adapters/temporal/runs.js';
+import { INTERNAL } from '../model/admission/messages.js';
 import { SECOND } from '../model/basics/duration.js';
 import { messageOf, Outage } from '../model/basics/errors.js';
 import { pin } from '../model/cluster/node.js';
@@ -90,7 +91,7 @@ export async function signalOperation(
   }
 }
 
-/** An operation holds its machines a moment before their workflows start. */
+/** An operation holds its machines before their workflows start, and starts one out of turn when it is asked to. */
 async function openWorkflow(
   services: Services,
   cluster: string,
@@ -105,6 +106,8 @@ async function openWorkflow(
   const shown = await services.machines.find(services.cluster(cluster), name);
   if (!shown) throw new NoSuchMachine(`The cluster ${cluster} has no machine ${name}.`);
   if (shown.phase !== 'queued') return look();
+  const operation = services.temporal.workflow.getHandle(operationId(shown.operation ?? ''));
+  await services.workflows.ask(() => operation.signal(INTERNAL.wanted, name));
   const started = await poll(STARTING, look);
   if (started) return started;
   throw new Conflict(`Operation ${shown.operation} has not yet started the workflow of ${name}. Try again shortly.`);

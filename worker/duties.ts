@@ -7,7 +7,6 @@ import type { Logger } from 'pino';
 import { Inventory } from '../activities/admission/inventory.js';
 import { announce } from '../activities/announce.js';
 import type { ActivityDependencies } from '../activities/index.js';
-import { isHeld } from '../activities/janitor/sources.js';
 import { HOUR, MINUTE, SECOND } from '../model/basics/duration.js';
 import { ConfigError, rootMessage } from '../model/basics/errors.js';
 import { clusterAttributes } from '../model/operation/protocol.js';
@@ -21,10 +20,14 @@ import { takeOver } from './take-over.js';
 const ROUND = MINUTE;
 
 /** It needs no Temporal to cordon a machine that has come back. */
-export function watchForReturns({ clusters, temporal, notifier }: ActivityDependencies, stop: AbortSignal): void {
+export function watchForReturns(
+  { clusters, temporal, taskQueue, notifier }: ActivityDependencies,
+  stop: AbortSignal,
+): void {
+  const inventory = new Inventory(temporal, taskQueue);
   for (const cluster of clusters.values()) {
     const lookout: Lookout = {
-      isHeld: (name) => isHeld(temporal, cluster.name, name),
+      isHeld: (name) => inventory.hasWorkflow(cluster.name, name),
       announce: (announcement) => announce(cluster, announcement, notifier),
     };
     new ReturnWatch(cluster, lookout, stop).start();

@@ -1,6 +1,11 @@
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
 import type { Grant, OperationReport, Report } from '../model/admission/ledger.js';
-import { INTERNAL, type MachineStanding, type OperationStanding } from '../model/admission/messages.js';
+import {
+  type FirstGrants,
+  INTERNAL,
+  type MachineStanding,
+  type OperationStanding,
+} from '../model/admission/messages.js';
 import type { Approval } from '../model/gates/points.js';
 import {
   ADMIT_UPDATE,
@@ -30,7 +35,8 @@ export const machineStandingQuery = defineQuery<MachineStanding>(INTERNAL.standi
 export const pauseSignal = defineSignal<Payload>(OPERATION_SIGNALS.pause);
 export const resumeSignal = defineSignal<Payload>(OPERATION_SIGNALS.resume);
 export const cancelOperationSignal = defineSignal<Payload>(OPERATION_SIGNALS.cancel);
-export const firstGrantsSignal = defineSignal<[[name: string, Grant][]]>(INTERNAL.firstGrants);
+export const firstGrantsSignal = defineSignal<[FirstGrants]>(INTERNAL.firstGrants);
+export const wantedSignal = defineSignal<[name: string]>(INTERNAL.wanted);
 export const trippedSignal = defineSignal<[reason: string]>(INTERNAL.tripped);
 export const settledSignal = defineSignal<[operation: string]>(INTERNAL.settled);
 export const ignoredSignal = defineSignal<[note: string]>(INTERNAL.ignored);

@@ -3,6 +3,7 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import pRetry from 'p-retry';
+import { batched } from '../../adapters/batched.js';
 import { askAdmission } from '../../adapters/temporal/admission.js';
 import { describeRun, inputOf, listRuns, type Run, unlessNotFound } from '../../adapters/temporal/runs.js';
 import type { Grant } from '../../model/admission/ledger.js';
@@ -14,6 +15,8 @@ import {
   type Recovered,
 } from '../../model/admission/messages.js';
 import { SECOND } from '../../model/basics/duration.js';
+import { rootMessage } from '../../model/basics/errors.js';
+import { remember } from '../../model/basics/maps.js';
 import {
   type AdmitReply,
   type AdmitRequest,
@@ -38,10 +41,13 @@ import { activitySignal } from '../heartbeat.js';
 
 const CUT_SHORT = `ExecutionStatus IN ("Terminated", "Failed", "TimedOut", "Canceled")`;
 
+const STANDING_PATIENCE = 30 * SECOND;
+
 const isRunning = (run: Run | undefined): boolean => run?.execution === 'RUNNING';
 
 export class Inventory {
   readonly #limit = pLimit(20);
+  readonly #heldBy = new Map<string, (name: string) => Promise<boolean>>();
 
   constructor(
     private readonly client: Client,
@@ -77,6 +83,22 @@ export class Inventory {
     const query = () => this.client.workflow.getHandle(admissionId(cluster)).query<Hold[]>(HOLDS_QUERY);
     if (!(await this.board(cluster))) return [];
     return pRetry(() => this.client.withDeadline(Date.now() + 10 * SECOND, query), { retries: 2, minTimeout: 100 });
+  }
+
+  /** Asks for the workflow itself, since a listing lags. */
+  async hasWorkflow(cluster: string, name: string): Promise<boolean> {
+    const describe = () => describeRun(this.client, machineId(cluster, name));
+    return isRunning(await this.#limit(() => this.client.withDeadline(Date.now() + 10 * SECOND, describe)));
+  }
+
+  /** A machine that is queued may have no workflow yet. */
+  async isHeld(cluster: string, name: string): Promise<boolean> {
+    if (await this.hasWorkflow(cluster, name)) return true;
+    const ask = async (names: readonly string[]): Promise<boolean[]> => {
+      const held = new Set((await this.holds(cluster)).map((hold) => hold.name));
+      return names.map((each) => held.has(each));
+    };
+    return remember(this.#heldBy, cluster, () => batched(ask))(name);
   }
 
   admit(cluster: string, request: AdmitRequest): Promise<AdmitReply> {
@@ -122,9 +144,7 @@ export class Inventory {
   async recover(cluster: string, id: string): Promise<Recovered | null> {
     const parent = await this.#describe<OperationStatus>(operationId(id));
     if (parent?.execution === 'COMPLETED') return null;
-    const own = isRunning(parent)
-      ? await this.client.workflow.getHandle(operationId(id)).query<OperationStanding>(INTERNAL.standing)
-      : undefined;
+    const own = isRunning(parent) ? await this.#askStanding<OperationStanding>(operationId(id)) : undefined;
     const listed = own
       ? []
       : await this.#list(
@@ -148,23 +168,23 @@ export class Inventory {
     return { operation, report, tripped, done: 0, spared: true, unstarted: [], machines: candidate };
   }
 
-  /** `unconfirmed` are the machines of an operation that has not said that all of them have a workflow. */
-  async findAbandoned(cluster: string, accounts: { id: string; unconfirmed?: string[] }[]): Promise<Abandoned> {
+  async findAbandoned(operations: string[]): Promise<Abandoned> {
     const abandoned: Abandoned = { machines: [], operations: [] };
-    for (const { id, unconfirmed } of accounts) {
+    for (const id of operations) {
       for (const { workflowId, type } of await this.#list(
         `${ATTRIBUTES.operation} = "${id}" AND ${CUT_SHORT} AND ${this.#onQueue}`,
       )) {
         if (!(await this.#isLost(workflowId, id))) continue;
         if (type === WORKFLOWS.machine) abandoned.machines.push({ name: machineNameIn(workflowId), operation: id });
-        if (type !== WORKFLOWS.operation) continue;
-        const running = await Promise.all(
-          (unconfirmed ?? []).map((name) => this.#runsFor(machineId(cluster, name), id)),
-        );
-        abandoned.operations.push({ id, open: unconfirmed?.filter((_, index) => running[index]) });
+        if (type === WORKFLOWS.operation) abandoned.operations.push(id);
       }
     }
     return abandoned;
+  }
+
+  async withoutWorkflow(cluster: string, id: string, names: string[]): Promise<string[]> {
+    const running = await Promise.all(names.map((name) => this.#runsFor(machineId(cluster, name), id)));
+    return names.filter((_, index) => !running[index]);
   }
 
   /** The results of those of `open` that have ended, and whether admission knows of the operation. */
@@ -192,11 +212,16 @@ export class Inventory {
 
   async #standingOf(cluster: string, name: string, id: string): Promise<MachineStanding | undefined> {
     if (!(await this.#runsFor(machineId(cluster, name), id))) return undefined;
-    const standing = await this.#limit(() =>
-      this.client.workflow.getHandle(machineId(cluster, name)).query<MachineStanding>(INTERNAL.standing),
-    );
+    const standing = await this.#askStanding<MachineStanding>(machineId(cluster, name));
     const ended = FINAL_PHASES.some((phase) => phase === standing.report.state);
     return ended || standing.report.operation !== id ? undefined : standing;
+  }
+
+  #askStanding<Standing>(workflowId: string): Promise<Standing> {
+    const query = () => this.client.workflow.getHandle(workflowId).query<Standing>(INTERNAL.standing);
+    return this.#limit(() => this.client.withDeadline(Date.now() + STANDING_PATIENCE, query)).catch((error) => {
+      throw new Error(`the workflow ${workflowId} does not answer (${rootMessage(error)})`);
+    });
   }
 
   /** A reset in the Web UI, and an upgrade, terminate one run and start another. */

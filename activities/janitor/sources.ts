@@ -1,12 +1,9 @@
-import { type Client, WorkflowNotFoundError } from '@temporalio/client';
-import pLimit from 'p-limit';
 import { batched } from '../../adapters/batched.js';
 import type { Cluster } from '../../adapters/cluster.js';
 import type { Etcd } from '../../adapters/drivers/driver.js';
 import { pathOf, type Resource } from '../../adapters/kubernetes/paths.js';
 import { slimNode, slimPod } from '../../adapters/kubernetes/slim.js';
 import { answers as showsLife } from '../../adapters/life.js';
-import { SECOND } from '../../model/basics/duration.js';
 import { Outage } from '../../model/basics/errors.js';
 import { isControlPlane } from '../../model/cluster/node.js';
 import type { Attachment, Claim, KubeObject, Namespace, Node, Pod, Volume } from '../../model/cluster/objects.js';
@@ -14,22 +11,11 @@ import { type Evidence, peersIn } from '../../model/janitor/judge.js';
 import type { Leftover, Scene } from '../../model/janitor/leftovers.js';
 import type { Machine } from '../../model/machine/machine.js';
 import { memberOf } from '../../model/machine/quorum.js';
-import { machineId } from '../../model/operation/protocol.js';
+import type { Inventory } from '../admission/inventory.js';
 import type { Sources } from './sweep.js';
 
-const limit = pLimit(20);
-
-/** Asks for the workflow itself, since a listing lags. */
-export function isHeld(temporal: Client, cluster: string, name: string): Promise<boolean> {
-  const describe = () => temporal.workflow.getHandle(machineId(cluster, name)).describe();
-  return limit(() => temporal.withDeadline(Date.now() + 10 * SECOND, describe)).then(
-    ({ status }) => status.name === 'RUNNING',
-    (error) => (error instanceof WorkflowNotFoundError ? false : Promise.reject(error)),
-  );
-}
-
 /** For one sweep. */
-export function sourcesOf(cluster: Cluster, temporal: Client, signal: AbortSignal): Sources {
+export function sourcesOf(cluster: Cluster, inventory: Inventory, signal: AbortSignal): Sources {
   const { cache, drivers, records } = cluster;
   const live = batched<'live', Scene>(async (callers) => {
     const scene = await liveScene(cluster, signal);
@@ -66,7 +52,7 @@ export function sourcesOf(cluster: Cluster, temporal: Client, signal: AbortSigna
       const etcd = etcdIn(cluster, scene);
       return etcd?.remove && peers.length > 0 ? etcd.members(peers, { signal }) : [];
     },
-    isHeld: (name) => isHeld(temporal, cluster.name, name),
+    isHeld: (name) => inventory.isHeld(cluster.name, name),
     answer(machine) {
       const answer = answers.get(machine.systemUuid) ?? ask(machine);
       answers.set(machine.systemUuid, answer);

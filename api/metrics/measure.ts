@@ -5,7 +5,13 @@ import { pathOf } from '../../adapters/kubernetes/paths.js';
 import { MINUTE, SECOND } from '../../model/basics/duration.js';
 import { messageOf } from '../../model/basics/errors.js';
 import { isQuarantined } from '../../model/cluster/marks.js';
-import { ATTRIBUTES, type MachineStatus, type OperationStatus, WORKFLOWS } from '../../model/operation/protocol.js';
+import {
+  ATTRIBUTES,
+  type MachineStatus,
+  machineId,
+  type OperationStatus,
+  WORKFLOWS,
+} from '../../model/operation/protocol.js';
 import { isFinal, PARKED_PHASES, PHASES, STATES, type State } from '../../model/operation/vocabulary.js';
 import { MATCH_STATES } from '../../model/triggers/protocol.js';
 import { configuredQueue } from '../../model/upgrade/queues.js';
@@ -87,14 +93,16 @@ async function measureWork(
     ...open.map((view) => view?.state),
     ...runs.filter((run) => !run.open).map(({ status }): State => (status?.cancelled ? 'cancelled' : 'succeeded')),
   ];
-  // A machine's workflow can outlive its operation's, and its operation outlives that of a machine that is final.
+  // A machine's workflow can outlive its operation's. One that is final has none any more, and one that is queued maybe none yet.
   const machines = [...machineRuns.values()].map(statusOf);
-  for (const phase of PHASES) {
-    const count = isFinal(phase)
-      ? open.reduce((sum, view) => sum + (view?.counts[phase] ?? 0), 0)
-      : machines.filter((machine) => machine.phase === phase).length;
-    gauges.machines.set({ cluster, phase }, count);
-  }
+  const phases = [
+    ...machines.map(({ phase }) => phase),
+    ...open
+      .flatMap((view) => view?.machines ?? [])
+      .filter(({ name, phase }) => isFinal(phase) || (phase === 'queued' && !machineRuns.has(machineId(cluster, name))))
+      .map(({ phase }) => phase),
+  ];
+  for (const phase of PHASES) gauges.machines.set({ cluster, phase }, phases.filter((each) => each === phase).length);
   const now = Date.now();
   for (const phase of PARKED_PHASES) {
     const parkedAt = machines

@@ -59,7 +59,7 @@ function turnAmong(entries: readonly Entry[]): Round['turn'] {
 }
 
 /** Enters a ruling in the ledger. */
-export function enterRuling({ account, grants, trip, survey }: Ruling): void {
+export function enterRuling({ account, grants, down, trip, survey }: Ruling): void {
   if (survey && (!account.granted || !account.unready)) account.unready = survey.unready;
   account.tripped ??= trip;
   for (const entry of grants) {
@@ -68,6 +68,7 @@ export function enterRuling({ account, grants, trip, survey }: Ruling): void {
     entry.state = 'moving';
     entry.started = true;
     entry.yields = undefined;
+    entry.whileDown = down.includes(entry) || undefined;
     account.granted = true;
     account.stuck = undefined;
   }

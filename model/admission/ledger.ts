@@ -62,6 +62,8 @@ export interface Entry extends Report, Candidate {
   labels?: Labels;
   /** It was parked at the last `resume`, so it no longer counts against the breaker. */
   excused?: boolean;
+  /** As in its last grant. */
+  whileDown?: boolean;
 }
 
 /** Where an operation stands, as it tells admission. */
@@ -98,7 +100,7 @@ export interface Account extends Omit<OperationReport, 'resumed' | 'lost'> {
   /** Machines that the policy has force-removed since the last `resume`. They count against the breaker. */
   forcedOut?: string[];
   granted: boolean;
-  /** Its operation waits for the first grants, to start those machines with them. That saves each a workflow task. */
+  /** Its operation waits for its machines' first grants, to start their workflows with them. */
   awaitsGrants?: boolean;
   tripped?: string;
   /** Since when none of its machines can start without a person, and whether people have been told. */
@@ -129,6 +131,10 @@ export const isParkedEntry = ({ state }: Standing): boolean => state === 'failed
 /** Whether machines that start now must look for room again. */
 export const isPlanStale = ({ granted, plannedAt = 0 }: Account, now: number): boolean =>
   granted || now - plannedAt > MINUTE;
+
+export function grantOf({ name, operation, ticket, whileDown }: Entry, late: boolean): [name: string, Grant] {
+  return [name, { operation, ticket, late, whileDown }];
+}
 
 export function entriesOf(ledger: Ledger, operation: string): Entry[] {
   return [...ledger.entries.values()].filter((entry) => entry.operation === operation);

@@ -1,10 +1,11 @@
 import type { Operation } from '../operation/protocol.js';
-import type { Candidate, OperationReport, Report } from './ledger.js';
+import type { Candidate, Grant, OperationReport, Report } from './ledger.js';
 
 /** Signals and queries between Slipway's own workflows. The prefix sets them apart in the Web UI's menus. */
 export const INTERNAL = {
   grant: 'slipway.grant',
   firstGrants: 'slipway.firstGrants',
+  wanted: 'slipway.wanted',
   withdraw: 'slipway.withdraw',
   dismiss: 'slipway.dismiss',
   approved: 'slipway.approved',
@@ -16,6 +17,13 @@ export const INTERNAL = {
   standing: 'slipway.standing',
   ping: 'slipway.ping',
 } as const;
+
+/** Slots for machines whose workflows may not have started, by way of their operation. */
+export interface FirstGrants {
+  grants: [name: string, Grant][];
+  /** Others wait only for the workers, and theirs will come the same way. */
+  more: boolean;
+}
 
 /** What admission asks of each open workflow when it has lost its ledger. */
 export interface MachineStanding {
@@ -31,6 +39,7 @@ export interface OperationStanding {
   unstarted: Candidate[];
   /** Those that have a slot, and may not have heard yet. */
   granted?: string[];
+  awaitsGrants?: boolean;
   open: string[];
   done: number;
   spared: boolean;
@@ -43,6 +52,5 @@ export interface Recovered extends Omit<OperationStanding, 'open'> {
 /** Workflows that ended without a word, because somebody terminated them. */
 export interface Abandoned {
   machines: { name: string; operation: string }[];
-  /** With the machines that have a workflow, where it ended before it had started them all. */
-  operations: { id: string; open?: string[] }[];
+  operations: string[];
 }

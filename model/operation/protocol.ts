@@ -179,10 +179,14 @@ export interface OperationInput {
   mustWithdraw?: boolean;
   /** Approvals that its machines have yet to hear of. */
   unsent?: Approval[];
-  /** Admission is about to send the first grants, so that those machines start with a slot. */
+  /** Admission is about to send grants for machines that have no workflow yet, so that they start with a slot. */
   awaitsGrants?: boolean;
   /** Those that their machines do not have yet. */
   grants?: [name: string, Grant][];
+  /** Machines that somebody has an order for, so that their workflows start without waiting for a slot. */
+  wanted?: string[];
+  /** Admission holds nothing for it any more. */
+  settled?: boolean;
 }
 
 export interface OperationResult {

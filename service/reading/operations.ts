@@ -92,14 +92,17 @@ export class Operations {
       .flatMap(({ status, ...run }) => (status ? [{ ...run, status, position: positionOf(status) }] : []))
       .filter(({ status }) => (cluster ?? status.cluster) === status.cluster)
       .filter(({ status }) => (kind === 'force-remove' ? status.forced : (kind ?? status.kind) === status.kind))
-      .filter(({ status }) => !ids || ids.has(status.id))
+      .filter(({ status, open }) => !ids || ids.has(status.id) || open)
       .filter(({ position, execution }) => (!after || position < after) && !(wantsOpen && execution === 'COMPLETED'))
       .sort((a, b) => (a.position < b.position ? 1 : -1));
 
+    const isAsked = ({ name }: { name: string }): boolean => name === machine;
     const operations: OperationSummary[] = [];
     for (const [at, { runId, status, position }] of candidates.entries()) {
       const summary = this.#summaries.get(runId) ?? (await this.find(status.id).then((v) => v && summarize(v)));
-      if (summary && (state ?? summary.state) === summary.state) operations.push(summary);
+      // Its operation may have yet to start the machine's workflow.
+      const fits = !ids || ids.has(status.id) || (await this.find(status.id))?.machines.some(isAsked);
+      if (summary && fits && (state ?? summary.state) === summary.state) operations.push(summary);
       if (operations.length === limit) return { operations, next: at + 1 < candidates.length ? position : undefined };
     }
     return { operations };

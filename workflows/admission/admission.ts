@@ -6,10 +6,12 @@ import {
   enterOperationReport,
   enterReport,
   type Grant,
+  grantOf,
   isPlanStale,
   type Ledger,
 } from '../../model/admission/ledger.js';
 import type { Survey } from '../../model/admission/limits.js';
+import type { FirstGrants } from '../../model/admission/messages.js';
 import { MINUTE, SECOND } from '../../model/basics/duration.js';
 import { whyQueued } from '../../model/operation/progress.js';
 import { type AdmissionInput, type Board, operationId } from '../../model/operation/protocol.js';
@@ -47,7 +49,7 @@ export async function admission({ cluster, carried }: CarriedInput): Promise<nev
   };
   const run = new Admission(cluster, ledger, carried?.board);
   return CancellationScope.nonCancellable(async () => {
-    if (!carried) await rebuild(cluster, ledger);
+    if (!carried) await rebuild(cluster, ledger, run.board);
     await run.serve();
     const [entries, accounts] = [[...ledger.entries.values()], [...ledger.accounts.values()]];
     return continueAsNew<typeof admission>({ cluster, carried: { entries, accounts, board: run.board.notices } });
@@ -55,14 +57,6 @@ export async function admission({ cluster, carried }: CarriedInput): Promise<nev
 }
 
 type Granted = [name: string, Grant][];
-
-function grantsIn({ account, grants, down }: Ruling): Granted {
-  const late = isPlanStale(account, Date.now());
-  return grants.map((entry) => [
-    entry.name,
-    { operation: account.id, ticket: entry.ticket, late, whileDown: down.includes(entry) || undefined },
-  ]);
-}
 
 /** Serves one run: reads reports into the ledger, and delivers what each round decides. */
 class Admission {
@@ -147,7 +141,7 @@ class Admission {
         .filter((id) => !this.ledger.accounts.has(id) && !asked.has(id));
       if (strays.length === 0) return this.#enterReports();
       for (const id of strays) asked.add(id);
-      await recoverStrays(this.cluster, this.ledger, [...new Set(strays)]);
+      await recoverStrays(this.cluster, this.ledger, this.board, [...new Set(strays)]);
     }
   }
 
@@ -168,16 +162,21 @@ class Admission {
       // Controllers that are being restored must be suspended again before anything starts.
       if (this.#tasks.isBusyWith(ruling.account)) ruling.grants = ruling.grants.filter(({ forced }) => forced);
     }
-    this.#intake.limit(rulings);
+    const cut = this.#intake.limit(rulings);
 
-    const [grants, firsts]: [Granted, [operation: string, Granted][]] = [[], []];
+    const [grants, firsts]: [Granted, [operation: string, FirstGrants][]] = [[], []];
     for (const ruling of rulings) {
       const { account } = ruling;
-      if (account.awaitsGrants && !account.launched && !this.#tasks.isBusyWith(account)) {
-        firsts.push([account.id, grantsIn(ruling)]);
-        account.awaitsGrants = undefined;
-      } else grants.push(...grantsIn(ruling));
+      const awaited = account.awaitsGrants && !account.launched;
+      const late = isPlanStale(account, Date.now());
       enterRuling(ruling);
+      const own = ruling.grants.map((entry) => grantOf(entry, late));
+      // One that has asked again has a workflow.
+      const first = awaited ? own.filter(([, { ticket }]) => ticket === 0) : [];
+      grants.push(...own.filter((grant) => !first.includes(grant)));
+      const more = cut.includes(ruling) || this.#tasks.isBusyWith(account);
+      if (awaited && (first.length > 0 || !more)) firsts.push([account.id, { grants: first, more }]);
+      if (!more) account.awaitsGrants = undefined;
     }
 
     // A survey can be a moment behind the reports, and that must not show as a flash of `needs-attention`.

@@ -15,6 +15,15 @@ export class NoticeBoard {
       const reason = taskReason(account) ?? notice.reason ?? (watchful ? trouble : undefined);
       notices[account.id] = { ...notice, reason };
     }
+    this.#show(notices);
+  }
+
+  /** For what holds up every operation, until the next round. */
+  tellAll(ids: readonly string[], reason: string): void {
+    this.#show(Object.fromEntries(ids.map((id) => [id, { ...this.notices[id], reason }])));
+  }
+
+  #show(notices: Board): void {
     const lines = Object.entries(notices).map(([id, notice]) => {
       return `${id}: ${[notice.reason, whyQueued(notice)].filter(Boolean).join('. ') || 'nothing is held back'}`;
     });

@@ -36,18 +36,20 @@ export class Intake {
     }
   }
 
-  /** Takes out of the rulings the grants that have to wait. A force-removal never does. */
-  limit(rulings: readonly Ruling[]): void {
+  /** Takes out of the rulings the grants that have to wait, and returns those it has cut. A force-removal never waits. */
+  limit(rulings: readonly Ruling[]): Ruling[] {
     if (!this.holding || this.#left > 0) this.#heldSince = Date.now();
-    this.holding = false;
+    const cut: Ruling[] = [];
     // A small operation must not wait until all of a large one has started.
     for (const ruling of rulings.toSorted((a, b) => a.grants.length - b.grants.length)) {
       const wanted = ruling.grants.length;
       ruling.grants = ruling.grants.filter(({ forced }) => forced || this.#take());
       if (ruling.grants.length === wanted) continue;
-      this.holding = true;
+      cut.push(ruling);
       ruling.notice.workers = REASON;
     }
+    this.holding = cut.length > 0;
+    return cut;
   }
 
   /** A worker that waits for Temporal looks idle, so a slow answer counts too. */

@@ -1,24 +1,20 @@
 import {
   allHandlersFinished,
   CancellationScope,
-  ChildWorkflowCancellationType,
   condition,
   continueAsNew,
-  ParentClosePolicy,
   setCurrentDetails,
   setHandler,
   sleep,
-  startChild,
   upsertMemo,
 } from '@temporalio/workflow';
 import { candidate, type Grant, type OperationReport } from '../../model/admission/ledger.js';
 import { MINUTE, SECOND } from '../../model/basics/duration.js';
 import { withApprovals } from '../../model/gates/points.js';
-import { checkpointOf, drainsAtOnce, publishedStatus } from '../../model/machine/checkpoint.js';
 import { approvalIn, describeApproval, senderOf } from '../../model/machine/orders.js';
-import { describeOperation } from '../../model/machine/reasons.js';
 import { resultWithout, WORKFLOW_ENDED } from '../../model/machine/results.js';
 import { auditOf } from '../../model/operation/audit.js';
+import { AT_ONCE, isRunFull, nextToStart, patienceOf } from '../../model/operation/launch.js';
 import { countPhases } from '../../model/operation/progress.js';
 import {
   type MachineResult,
@@ -27,11 +23,9 @@ import {
   type OperationInput,
   type OperationResult,
   STATUS_MEMO,
-  WORKFLOWS,
 } from '../../model/operation/protocol.js';
-import { machineAttributes, OPERATION, PHASE } from '../attributes.js';
+import { OPERATION, PHASE } from '../attributes.js';
 import { backOff, isTimeToContinue } from '../history.js';
-import type { machine } from '../machine/machine.js';
 import { bullets, plain, timeOf } from '../markdown.js';
 import { announce, signalled, surely, tellAdmission } from '../proxies.js';
 import {
@@ -47,16 +41,14 @@ import {
   resumeSignal,
   settledSignal,
   trippedSignal,
+  wantedSignal,
   withdrawSignal,
 } from '../signals.js';
 import { onCancelRequest } from '../strangers.js';
+import { startMachine } from './child.js';
 
-/** One workflow task's commands must fit in one gRPC message. */
-const AT_ONCE = 250;
 /** These drain while Temporal still starts the others. Started with them, they would wait behind those writes. */
 const FIRST = 10;
-/** Temporal allows 2,000 pending children. Those of an earlier run no longer count. */
-const CHILDREN_PER_RUN = 1000;
 const MOST_EVENTS = 8000;
 const MOST_NOTES = 50;
 
@@ -75,7 +67,6 @@ class OperationRun {
   /** Machines that an earlier run started do not report to this one. */
   readonly #inherited: boolean;
   #news?: Pick<OperationReport, 'resumed' | 'lost'>;
-  #settled = false;
   #calmSince = Date.now();
 
   constructor(private readonly input: OperationInput) {
@@ -116,9 +107,15 @@ class OperationRun {
       status.tripped = reason;
       this.#record(`The breaker opened: ${reason}`);
     });
-    setHandler(firstGrantsSignal, (grants) => void Object.assign(input, { grants, awaitsGrants: false }));
+    setHandler(firstGrantsSignal, ({ grants, more }) => {
+      input.grants = [...(input.grants ?? []), ...grants];
+      input.awaitsGrants &&= more;
+    });
+    setHandler(wantedSignal, (name) => {
+      input.wanted = [...(input.wanted ?? []), name];
+    });
     setHandler(settledSignal, () => {
-      this.#settled = true;
+      input.settled = true;
       this.#calmSince = Date.now();
     });
     setHandler(operationStandingQuery, () => ({
@@ -127,6 +124,7 @@ class OperationRun {
       tripped: status.tripped,
       unstarted: input.unstarted.map(candidate),
       granted: input.grants?.map(([name]) => name),
+      awaitsGrants: input.awaitsGrants,
       open: [...this.#open],
       done: input.results.filter(({ phase }) => phase === 'done').length,
       spared: input.results.some(({ phase }) => phase === 'cancelled'),
@@ -135,36 +133,34 @@ class OperationRun {
   }
 
   async launch(): Promise<void> {
-    const { unstarted, status } = this.input;
-    const ready = (): boolean => !this.input.awaitsGrants || this.#news !== undefined;
-    if (!ready()) await condition(ready, 5 * SECOND, { summary: 'Until the first machines have their slots' });
-    this.input.awaitsGrants = false;
-    for (let started = 0; unstarted.length > 0; started += AT_ONCE) {
+    const { input } = this;
+    const isDue = (): boolean => !input.awaitsGrants || this.#hasNews() || nextToStart(input).length > 0;
+    for (let started = 0; input.unstarted.length > 0; ) {
+      if (isRunFull(input, started)) await this.#continueAsNew();
+      const heard =
+        isDue() || (await condition(isDue, patienceOf(input), { summary: 'Until more machines have slots' }));
+      if (!heard) input.awaitsGrants = false;
       await this.#passOn();
-      if (started >= CHILDREN_PER_RUN) await this.#continueAsNew();
-      const members = unstarted.slice(0, status.cancelled ? undefined : AT_ONCE);
-      if (status.cancelled) for (const { name } of members) this.#lose(name, 'Its operation was cancelled');
-      else await this.#startAll(members);
-      unstarted.splice(0, members.length);
+      const { cancelled } = input.status;
+      const members = new Set(cancelled ? input.unstarted : nextToStart(input));
+      if (cancelled) for (const { name } of members) this.#lose(name, 'Its operation was cancelled');
+      else if (members.size > 0) await this.#startAll([...members]);
+      input.unstarted = input.unstarted.filter((member) => !members.has(member));
+      started += members.size;
     }
     this.#news ??= {};
   }
 
   async awaitEnd(): Promise<void> {
-    const hasNews = (): boolean =>
-      this.#news !== undefined || this.input.mustWithdraw === true || this.#undelivered().length > 0;
-    const ended = (): boolean => this.#settled && this.#open.size === 0;
+    const ended = (): boolean => this.input.settled === true && this.#open.size === 0;
     for (;;) {
       await this.#passOn();
       if (ended()) return;
-      if (!this.#settled && isTimeToContinue(MOST_EVENTS)) await this.#continueAsNew();
-      const settled = this.#settled;
-      const ms = backOff(
-        Date.now() - this.#calmSince,
-        settled && this.#inherited ? SECOND / 2 : 10 * SECOND,
-        2 * MINUTE,
-      );
-      const woken = (): boolean => hasNews() || ended() || this.#settled !== settled;
+      const [{ settled }, calmMs] = [this.input, Date.now() - this.#calmSince];
+      // One that has only just been settled is about to end.
+      if ((!settled || calmMs > MINUTE) && isTimeToContinue(MOST_EVENTS)) await this.#continueAsNew();
+      const ms = backOff(calmMs, settled && this.#inherited ? SECOND / 2 : 10 * SECOND, 2 * MINUTE);
+      const woken = (): boolean => this.#hasNews() || ended() || this.input.settled !== settled;
       if (await condition(woken, ms, { summary: 'Until the next review' })) this.#calmSince = Date.now();
       else await this.#review();
     }
@@ -192,27 +188,13 @@ class OperationRun {
   }
 
   async #start(member: Member): Promise<void> {
-    const { abilitiesOf, ...common } = this.input.operation;
-    const operation = { ...common, abilities: abilitiesOf?.[member.driver ?? ''] ?? common.abilities };
     const { name } = member;
     // The last operation's workflow for this machine may be a moment from closing.
     for (let tries = 0; tries < 20; tries++) {
       const grant = this.input.grants?.find(([own]) => own === name)?.[1];
-      const drainsSince = drainsAtOnce(operation, grant) ? Date.now() : undefined;
-      const input = { operation, machine: member, grant, drainsSince };
-      const status = publishedStatus(checkpointOf(input));
-      const child = await startChild<typeof machine>(WORKFLOWS.machine, {
-        workflowId: machineId(operation.cluster, name),
-        args: [input],
-        parentClosePolicy: ParentClosePolicy.ABANDON,
-        cancellationType: ChildWorkflowCancellationType.ABANDON,
-        staticSummary: plain(`${operation.forceRemove ? 'force-remove' : operation.kind} ${name}`),
-        staticDetails: plain(
-          `Address ${member.address}, system UUID ${member.systemUuid}, in ${describeOperation(operation)}`,
-        ),
-        memo: { [STATUS_MEMO]: status },
-        typedSearchAttributes: machineAttributes(operation, status.phase),
-      }).catch(() => sleep(SECOND, { summary: "Until the machine's last workflow has closed" }));
+      const child = await startMachine(this.input.operation, member, grant).catch(() =>
+        sleep(SECOND, { summary: "Until the machine's last workflow has closed" }),
+      );
       if (!child) continue;
       this.#open.add(name);
       if (grant) this.#delivered(name);
@@ -223,6 +205,10 @@ class OperationRun {
       return;
     }
     this.#lose(name, 'Another workflow holds this machine, so nothing was done to it');
+  }
+
+  #hasNews(): boolean {
+    return this.#news !== undefined || this.input.mustWithdraw === true || this.#undelivered().length > 0;
   }
 
   /** Grants that came too late for their machines' start. */
@@ -264,7 +250,7 @@ class OperationRun {
       const report = { ...this.#report(), ...this.#news };
       this.#news = undefined;
       // Admission would take it for an operation that it has lost, and wait until each open machine has answered.
-      if (!this.#settled) await tellAdmission(cluster, operationReportSignal, report);
+      if (!this.input.settled) await tellAdmission(cluster, operationReportSignal, report);
       for (const approval of this.input.unsent?.splice(0) ?? []) {
         await this.#tellAll((machine) => signalled(machine, approvedSignal, id, approval));
       }

@@ -12,6 +12,7 @@ program
     new Argument('[sections...]', 'what to measure').choices([...Object.keys(SECTIONS), 'all']).default(['headline']),
   )
   .option('--runs <count>', 'how often `headline` and `plan` are run', Number, 5)
+  .option('--turns <count>', 'how often `scale` runs Slipway at each size', Number, 1)
   .option('--sizes <counts>', 'the machines of each run of `scale`', numbers, [1000, 2000, 5000])
   .option('--no-heartbeats', 'keep the kubelets of `scale` from renewing their Leases')
   .addOption(new Option('--drivers <names...>', 'those of `drivers`').choices(DRIVERS).default(DRIVERS))

@@ -24,6 +24,7 @@ import { inWorld, SELECTOR, type Shape, type World } from './world.js';
 
 export interface Options {
   runs: number;
+  turns: number;
   sizes: number[];
   heartbeats: boolean;
   drivers: PlatformName[];
@@ -102,7 +103,28 @@ async function headline({ runs, chart: file }: Options): Promise<void> {
   if (file) writeFileSync(file, chart('Removing 200 machines that boot in 30 s, on two cores', bars));
 }
 
-async function scale({ sizes, heartbeats }: Options): Promise<void> {
+const cpuOf = ({ serviceCpu, temporalCpu }: Run, machines: number): number => (serviceCpu + temporalCpu) / machines;
+
+/** The speed of a shared host drifts, so each run is set against the runs of 200 just before and after it. */
+async function betweenSmallRuns(shape: Shape, turns: number): Promise<Run[]> {
+  const small = async (): Promise<number> => cpuOf(await slipway({ ...shape, machines: HEADLINE }), HEADLINE);
+  const runs: Run[] = [];
+  for (let before = await small(); runs.length < turns; ) {
+    const [run, after] = [await slipway(shape), await small()];
+    const cpu = cpuOf(run, shape.machines);
+    runs.push(run);
+    console.log(`run ${runs.length}:`, {
+      seconds: round(run.seconds),
+      'first eviction, s': round(run.firstEvictionSeconds),
+      'CPU ms a machine: at 200, here, at 200': [before, cpu, after].map((each) => round(each * 1000)),
+      'over that at 200': round((2 * cpu) / (before + after), 2),
+    });
+    before = after;
+  }
+  return runs;
+}
+
+async function scale({ sizes, turns, heartbeats }: Options): Promise<void> {
   for (const machines of sizes) {
     // Two cores cannot carry the simulated kubelets beyond this.
     const huge = machines > 2000;
@@ -113,7 +135,7 @@ async function scale({ sizes, heartbeats }: Options): Promise<void> {
       console.log(`the cluster takes ${round(await busyCores(20 * SECOND), 2)} cores at rest`);
       return bareScript(world);
     });
-    compare(floor, await slipway(shape), machines);
+    compare(floor, huge ? await slipway(shape) : typical(await betweenSmallRuns(shape, turns)), machines);
   }
 }
 

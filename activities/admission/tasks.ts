@@ -2,10 +2,11 @@
 
 import type { Cluster } from '../../adapters/cluster.js';
 import { KubeError } from '../../adapters/kubernetes/client.js';
+import { createHome } from '../../adapters/kubernetes/home.js';
 import { dropLedgers } from '../../adapters/kubernetes/ledger.js';
 import { listNodes, readNode, updateNode } from '../../adapters/kubernetes/nodes.js';
 import { messageOf } from '../../model/basics/errors.js';
-import { holderOf, marking, marksOf, unmarking } from '../../model/cluster/marks.js';
+import { HOME_NAMESPACE, holderOf, marking, marksOf, unmarking } from '../../model/cluster/marks.js';
 import type { Labels, Node } from '../../model/cluster/objects.js';
 import { comesBack, deletesCluster, type Kind } from '../../model/operation/kinds.js';
 import { obstacleIn } from '../machine/context.js';
@@ -34,7 +35,9 @@ export async function markAll(
     const patchFor = (node: Node) => ((holderOf(node) ?? id) === id ? marking(node, id, wanted) : undefined);
     if (node?.metadata.uid === nodeUid) await updateNode(cluster, node, patchFor);
   };
-  const outcomes = await Promise.allSettled(machines.map(mark));
+  // Or the first drains would each find it missing. If this fails, they try again and say why.
+  const home = cluster.cache.namespaces.get(HOME_NAMESPACE) ?? createHome(cluster.kube).catch(() => {});
+  const [outcomes] = await Promise.all([Promise.allSettled(machines.map(mark)), home]);
   for (const outcome of outcomes) {
     if (outcome.status === 'fulfilled') continue;
     const refused = outcome.reason instanceof KubeError && outcome.reason.code !== 429;

@@ -8,6 +8,10 @@ export function createIn<T>(kube: KubeClient, namespace: string, resource: Resou
     : kube.create(pathOf(resource, { namespace }), object);
 }
 
+export async function createHome(kube: KubeClient): Promise<void> {
+  await kube.create(pathOf('namespaces'), { metadata: { name: HOME_NAMESPACE } }).catch(ignoring(409));
+}
+
 /** Creates an object in Slipway's own namespace, and the namespace too on first use. */
 export async function createAtHome<T>(kube: KubeClient, resource: Resource, object: unknown): Promise<T> {
   const path = pathOf(resource, { namespace: HOME_NAMESPACE });
@@ -15,7 +19,7 @@ export async function createAtHome<T>(kube: KubeClient, resource: Resource, obje
     return await kube.create(path, object);
   } catch (error) {
     if (!hasCode(error, 404)) throw error;
-    await kube.create(pathOf('namespaces'), { metadata: { name: HOME_NAMESPACE } }).catch(ignoring(409));
+    await createHome(kube);
     return kube.create(path, object);
   }
 }

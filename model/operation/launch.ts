@@ -11,8 +11,8 @@ export const AT_ONCE = 250;
 /** Temporal allows 2,000 pending children. Those of an earlier run no longer count. */
 const CHILDREN_PER_RUN = 1000;
 
-/** How long it waits for admission's next word before it starts them all. Marking comes first, and grows with the size. */
-export const patienceOf = ({ operation }: OperationInput): number => 5 * SECOND + 20 * operation.size;
+/** How long it waits for admission's next word before it starts them all. Admission holds a batch for a minute at most. */
+export const PATIENCE = 90 * SECOND;
 
 /** Those that have a slot or that somebody has asked for come first. */
 export function nextToStart({ unstarted, awaitsGrants, grants = [], wanted = [] }: OperationInput): Member[] {

@@ -306,3 +306,26 @@ test('a question about data that fails during the check is asked again, and one 
   const { blockers } = await slipway.plan({ kind: 'scale-down', machines: ['a', 'b'] });
   expect([blockers, asked]).toMatchObject([[{ code: 'local-data', machines: ['a', 'b'] }], ['a', 'b', 'a']]);
 });
+
+test('a workflow that cannot answer a new admission is named to all who wait for it', async ({ startScenario }) => {
+  const { sandbox, slipway, temporal } = await startScenario({ machines: ['a', 'b'] });
+  const drain = await gate(sandbox, 'a');
+  const operation = await slipway.scaleDown(['a', 'b'], { maxParallel: 1 });
+  await drain.reached();
+  const broken = await temporal.workflow.start('machine', {
+    workflowId: machineId(slipway.cluster, 'broken'),
+    taskQueue: 'fake',
+    args: [{}],
+    searchAttributes: { SlipwayCluster: [slipway.cluster], SlipwayOperation: ['lost'] },
+  });
+  await until('its listing', async () => (await temporal.workflow.count('SlipwayOperation = "lost"')).count > 0);
+
+  await temporal.workflow.getHandle(admissionId(slipway.cluster)).terminate();
+  await drain.open();
+
+  const reason = async () => (await slipway.client.operation(operation.id)).reason ?? '';
+  await until('the reason', async () => (await reason()).includes(`${broken.workflowId} does not answer`), 60_000);
+  expect(touched(sandbox)).not.toContain('b');
+  await broken.terminate();
+  await operation.untilState('succeeded');
+});

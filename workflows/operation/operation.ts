@@ -14,7 +14,7 @@ import { withApprovals } from '../../model/gates/points.js';
 import { approvalIn, describeApproval, senderOf } from '../../model/machine/orders.js';
 import { resultWithout, WORKFLOW_ENDED } from '../../model/machine/results.js';
 import { auditOf } from '../../model/operation/audit.js';
-import { AT_ONCE, isRunFull, nextToStart, patienceOf } from '../../model/operation/launch.js';
+import { AT_ONCE, isRunFull, nextToStart, PATIENCE } from '../../model/operation/launch.js';
 import { countPhases } from '../../model/operation/progress.js';
 import {
   type MachineResult,
@@ -47,8 +47,8 @@ import {
 import { onCancelRequest } from '../strangers.js';
 import { startMachine } from './child.js';
 
-/** These drain while Temporal still starts the others. Started with them, they would wait behind those writes. */
-const FIRST = 10;
+/** The first machines drain while Temporal still starts the others. Started with them, they would wait behind those writes. */
+const WAVES = [4, 16, 40];
 const MOST_EVENTS = 8000;
 const MOST_NOTES = 50;
 
@@ -137,8 +137,7 @@ class OperationRun {
     const isDue = (): boolean => !input.awaitsGrants || this.#hasNews() || nextToStart(input).length > 0;
     for (let started = 0; input.unstarted.length > 0; ) {
       if (isRunFull(input, started)) await this.#continueAsNew();
-      const heard =
-        isDue() || (await condition(isDue, patienceOf(input), { summary: 'Until more machines have slots' }));
+      const heard = isDue() || (await condition(isDue, PATIENCE, { summary: 'Until more machines have slots' }));
       if (!heard) input.awaitsGrants = false;
       await this.#passOn();
       const { cancelled } = input.status;
@@ -182,9 +181,13 @@ class OperationRun {
   }
 
   async #startAll(members: Member[]): Promise<void> {
-    const first = members.slice(0, FIRST).map((member) => this.#start(member));
-    await Promise.race(first);
-    await Promise.all([...first, ...members.slice(FIRST).map((member) => this.#start(member))]);
+    const starts: Promise<void>[] = [];
+    for (const size of this.#open.size === 0 ? WAVES : []) {
+      const wave = members.splice(0, size).map((member) => this.#start(member));
+      starts.push(...wave);
+      if (members.length > 0) await Promise.race(wave);
+    }
+    await Promise.all([...starts, ...members.map((member) => this.#start(member))]);
   }
 
   async #start(member: Member): Promise<void> {

@@ -19,6 +19,8 @@ const LOCAL_ERRORS = new Set(['EMFILE', 'ENFILE', 'ENOBUFS', 'ENOMEM', 'EADDRNOT
  * another machine or boot than the one just checked, and it backs off from a machine that is booting.
  */
 export class Connection {
+  /** When the far end last said anything, by `performance.now()`. */
+  heardAt = performance.now();
   #calls = 0;
   #farewell?: NodeJS.Timeout;
 
@@ -59,6 +61,7 @@ export class Connection {
     let size = 0;
     // Iterating over the stream would cost several promises for each chunk.
     stream.on('data', (chunk: Buffer) => {
+      this.heardAt = performance.now();
       size += chunk.length;
       if (size > LARGEST_REPLY) this.close();
       else frames.push(...reply.framesIn(chunk));

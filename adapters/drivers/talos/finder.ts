@@ -55,13 +55,16 @@ export class Finder {
     const { address } = machine;
     if (!address) throw new Refusal(`${machine.name} has no InternalIP address at which to ask Talos.`);
 
+    const [began, at] = [performance.now(), { host: address, port: this.port }];
     const direct = this.#dial(machine, address);
-    const queued = (): boolean => this.#pool.queues({ host: address, port: this.port });
+    // In a crowd each answer takes long. Asking an endpoint too would double the work, so one that is answering has time.
+    const paused = (): boolean =>
+      this.#pool.queues(at) || this.#pool.hasHeard(at, Math.max(began, performance.now() - HEAD_START_MS));
     const tooSlow = (): Failure => new Failure('lost', `${address} did not answer in time`);
-    const early = await within(HEAD_START_MS, direct, tooSlow, queued);
+    const early = await within(HEAD_START_MS, direct, tooSlow, paused);
     if (!(early instanceof Failure)) return early;
 
-    const slow = within(FORWARD_MS, direct, () => early, queued);
+    const slow = within(FORWARD_MS, direct, () => early, paused);
     const forwarded = this.#forward(machine, address, early, options.kind);
     const orForwarded = (late: Found | Failure): Found | Promise<Found> => (late instanceof Failure ? forwarded : late);
     const found = await Promise.race([forwarded, slow.then(orForwarded)]).catch(() => undefined);
@@ -121,7 +124,7 @@ export class Finder {
         await this.endpoints.answering();
         return unanswered;
       }
-      const found = await this.endpoints.forward(address, (api) => look(machine, api, () => identify(api, FORWARD_MS)));
+      const found = await this.endpoints.forward(address, (api) => look(machine, api, () => identify(api)));
       this.#dialled.delete(address);
       return found;
     } catch (error) {
@@ -134,15 +137,33 @@ export class Finder {
   }
 }
 
-async function identify(api: Api, timeoutMs?: number): Promise<Identity> {
-  return { uuid: await api.uuid(timeoutMs), bootId: api.connection.maintenance ? undefined : await api.bootId() };
+async function identify(api: Api): Promise<Identity> {
+  // Through an endpoint the machine is mostly down, and one call shows that.
+  if (api.node) return { uuid: await api.uuid(FORWARD_MS), bootId: await api.bootId() };
+  const [uuid, bootId] = await Promise.all([api.uuid(), api.connection.maintenance ? undefined : api.bootId()]);
+  return { uuid, bootId };
+}
+
+const unsent = new WeakMap<Connection, Promise<Stage>>();
+
+/** Those who ask a machine at the same moment share one call. None joins a call that has been sent. */
+function stageOf(api: Api): Promise<Stage> {
+  const read = async (): Promise<Stage> => (await api.get(RESOURCES.status)).stage;
+  if (api.node) return read();
+  const stage =
+    unsent.get(api.connection) ??
+    Promise.resolve()
+      .then(() => unsent.delete(api.connection))
+      .then(read);
+  unsent.set(api.connection, stage);
+  return stage;
 }
 
 async function look(machine: Machine, api: Api, identity: () => Promise<Identity>): Promise<Found> {
   try {
     const { uuid, bootId } = await identity();
     // Read last, and every time: it is the freshest word before a command, and shows that the identity still holds.
-    const { stage } = await api.get(RESOURCES.status);
+    const stage = await stageOf(api);
     if (uuid !== machine.systemUuid) {
       const detail = `the machine at ${machine.address} has the UUID ${uuid || '(none)'}, not ${machine.systemUuid}`;
       return { observed: { state: 'stranger', detail } };

@@ -41,6 +41,10 @@ export class Pool {
     return this.#queued.has(nameOf(address));
   }
 
+  hasHeard(address: Address, since: number): boolean {
+    return (this.#open.get(nameOf(address))?.heardAt ?? 0) > since;
+  }
+
   /** Nothing more will be asked there for some time. */
   leave(address: Address): void {
     if (this.#open.size > CROWD.size) this.#open.get(nameOf(address))?.closeUnlessUsedIn(CROWD.doneMs);

@@ -1,0 +1,68 @@
+import { describe, expect } from 'vitest';
+import { Inventory } from '../../activities/admission/inventory.js';
+import { admissionId, operationId } from '../../model/operation/protocol.js';
+import { until } from '../../sandbox/until.js';
+import { test } from '../support/fakes/scenario.js';
+import { marked } from '../support/lifecycle.js';
+import { touched } from '../support/stage.js';
+
+const BATCH = Array.from({ length: 200 }, (_, at) => `a${at}`);
+const LATER = ['z1', 'z2', 'z3'];
+const ALONE = { timeout: 240_000, concurrent: false };
+
+/** The worker calls itself busy, so after the first batch the rest wait for a minute. */
+async function startHeld(startScenario) {
+  const scenario = await startScenario({ machines: [...BATCH, ...LATER] });
+  const { slipway, cluster, temporal } = scenario;
+  Object.defineProperty(cluster.kube, 'backlog', { value: 1, configurable: true });
+  const operation = await slipway.scaleDown([...BATCH, ...LATER], { timeouts: { unreachable: '2m', reset: '2m' } });
+  await operation.untilPhase('z1', 'queued', 'Slipway is busy');
+  const inventory = new Inventory(temporal, 'fake');
+  const hasWorkflow = (name) => inventory.hasWorkflow(cluster.name, name);
+  const rest = () => Object.defineProperty(cluster.kube, 'backlog', { value: 0 });
+  return { ...scenario, operation, inventory, hasWorkflow, rest };
+}
+
+describe('machines that wait only for the workers', () => {
+  test('have no workflow, and are held, listed and open to orders all the same', ALONE, async ({ startScenario }) => {
+    const { sandbox, slipway, temporal, operation, inventory, hasWorkflow } = await startHeld(startScenario);
+    expect(await inventory.isHeld(slipway.cluster, 'z1')).toBe(true);
+    expect(await inventory.isHeld(slipway.cluster, 'other')).toBe(false);
+    const listed = async (name) => (await slipway.get(`/v1/operations?machine=${name}`)).body.operations;
+    expect([await listed('z1'), await listed('other')]).toMatchObject([[{ id: operation.id }], []]);
+    const { body: metrics } = await slipway.get('/metrics');
+    expect(Number(/^slipway_machines\{.*phase="queued".*\} (\d+)/m.exec(metrics)?.[1])).toBeGreaterThanOrEqual(3);
+    await until('a workflow for z2', () => slipway.cancelMachine('z2').catch(() => {}));
+    expect(await hasWorkflow('z1')).toBe(false);
+
+    await temporal.workflow.getHandle(admissionId(slipway.cluster)).terminate();
+    await inventory.reviveAdmission(slipway.cluster);
+
+    expect(await operation.outcome(120_000)).toBe('succeeded');
+    expect(operation.last.counts).toEqual({ done: 202, cancelled: 1 });
+    expect(touched(sandbox).filter((name) => LATER.includes(name))).toEqual(['z1', 'z3']);
+    const { events } = await slipway.workflowOf('z1').fetchHistory();
+    expect(events.filter((event) => event.workflowExecutionSignaledEventAttributes)).toEqual([]);
+  });
+
+  test('get their workflows at a pause, and their slots at the resume', ALONE, async ({ startScenario }) => {
+    const { sandbox, operation, hasWorkflow, rest } = await startHeld(startScenario);
+    await operation.pause();
+    await until('a workflow for z3', () => hasWorkflow('z3'), 60_000);
+    rest();
+    await until('the first batch', () => touched(sandbox).length >= BATCH.length, 120_000);
+    expect(touched(sandbox)).toEqual(BATCH.toSorted());
+    await operation.resume();
+    expect([await operation.outcome(120_000), operation.last.counts]).toEqual(['succeeded', { done: 203 }]);
+  });
+
+  test('are let go of when their operation is terminated', ALONE, async ({ startScenario }) => {
+    const { sandbox, temporal, operation, rest } = await startHeld(startScenario);
+    await until('a reset', () => touched(sandbox).length > 0, 60_000);
+    await temporal.workflow.getHandle(operationId(operation.id)).terminate();
+    rest();
+    await until('the marks to go', async () => (await marked(sandbox)).length === 0, 120_000);
+    expect(touched(sandbox).filter((name) => LATER.includes(name))).toEqual([]);
+    expect(await operation.phases()).toMatchObject({ z1: 'cancelled', z3: 'cancelled' });
+  });
+});

@@ -82,7 +82,11 @@ export class Inventory {
     await this.reviveAdmission(cluster);
     const query = () => this.client.workflow.getHandle(admissionId(cluster)).query<Hold[]>(HOLDS_QUERY);
     if (!(await this.board(cluster))) return [];
-    return pRetry(() => this.client.withDeadline(Date.now() + 10 * SECOND, query), { retries: 2, minTimeout: 100 });
+    return pRetry(() => this.client.withDeadline(Date.now() + 10 * SECOND, query), {
+      retries: 5,
+      minTimeout: 100,
+      maxRetryTime: 25 * SECOND,
+    });
   }
 
   /** Asks for the workflow itself, since a listing lags. */

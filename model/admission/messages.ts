@@ -38,7 +38,7 @@ export interface OperationStanding {
   tripped?: string;
   unstarted: Candidate[];
   /** Those that have a slot, and may not have heard yet. */
-  granted?: string[];
+  grants?: FirstGrants['grants'];
   awaitsGrants?: boolean;
   open: string[];
   done: number;

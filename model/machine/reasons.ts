@@ -8,6 +8,8 @@ import type { Member, Operation } from '../operation/protocol.js';
 import type { Observation } from './machine.js';
 
 export const QUEUED = 'Queued for a slot';
+/** A machine that is queued for this reason may have no workflow yet. */
+export const WORKERS_BUSY = 'Queued: Slipway is busy with the machines that have just started';
 export const VOUCH = 'force-remove it again with "Even if it is alive" (--even-if-alive, evenIfAlive)';
 export const REJOINING = 'Waiting for its Node to be Ready on the new boot';
 

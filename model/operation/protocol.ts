@@ -160,6 +160,7 @@ export interface OperationStatus {
   warnings: Finding[];
   paused: boolean;
   cancelled: boolean;
+  cancelledAt?: number;
   /** Why the breaker is open. It is kept here too, so that it outlives admission. */
   tripped?: string;
   notes: Note[];

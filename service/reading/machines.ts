@@ -7,7 +7,9 @@ import { isQuarantined } from '../../model/cluster/marks.js';
 import { isReady, pin, systemUuidOf, zoneIn } from '../../model/cluster/node.js';
 import type { Node } from '../../model/cluster/objects.js';
 import { selectedBy } from '../../model/cluster/selector.js';
+import { WORKERS_BUSY } from '../../model/machine/reasons.js';
 import type { MachineRecord } from '../../model/machine/record.js';
+import { NEVER_STARTED } from '../../model/machine/results.js';
 import {
   ATTRIBUTES,
   type Hold,
@@ -178,7 +180,8 @@ export class Machines {
         .sort((a, b) => a.startedAt.localeCompare(b.startedAt));
       for (const { id, machines } of oldestFirst) {
         for (const { name, ...progress } of machines) {
-          const temporalUrl = this.workflows.link({ workflowId: machineId(cluster, name) });
+          const hasPage = ![WORKERS_BUSY, NEVER_STARTED].includes(progress.reason);
+          const temporalUrl = hasPage ? this.workflows.link({ workflowId: machineId(cluster, name) }) : undefined;
           work.set(name, { ...progress, operation: id, temporalUrl });
         }
       }

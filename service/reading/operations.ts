@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { Cluster } from '../../adapters/cluster.js';
 import { listRuns, type Run } from '../../adapters/temporal/runs.js';
 import { SECOND } from '../../model/basics/duration.js';
-import { queuedStatus } from '../../model/machine/results.js';
+import { NEVER_STARTED, queuedStatus } from '../../model/machine/results.js';
 import { countPhases, stateOf, whyQueued } from '../../model/operation/progress.js';
 import {
   ATTRIBUTES,
@@ -155,9 +155,14 @@ export class Operations {
         ? queuedStatus(startedAt)
         : entering('cancelled', `${ended}, and this machine has no workflow`, run.endedAt);
 
+    // Their results are in no run's input yet.
+    const dropped =
+      status.cancelledAt === undefined ? undefined : entering('cancelled', NEVER_STARTED, status.cancelledAt);
+    const started = new Set(input.open);
+
     const others = [...input.unstarted.map(({ name }) => name), ...input.open].map((name): Named => {
       const own = runs.get(machineId(cluster, name));
-      const machine = { ...(own ? statusOf(own) : unstarted), name };
+      const machine = { ...(own ? statusOf(own) : (!started.has(name) && dropped) || unstarted), name };
       const labels = nodes?.get(name)?.metadata.labels;
       const [, , local] = notice?.byLabel?.find(([label, value]) => labels && (labels[label] ?? '') === value) ?? [];
       const queue =

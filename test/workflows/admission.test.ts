@@ -326,6 +326,7 @@ test('a workflow that cannot answer a new admission is named to all who wait for
   const reason = async () => (await slipway.client.operation(operation.id)).reason ?? '';
   await until('the reason', async () => (await reason()).includes(`${broken.workflowId} does not answer`), 60_000);
   expect(touched(sandbox)).not.toContain('b');
+  await expect(new Inventory(temporal, 'fake').isHeld(slipway.cluster, 'other')).rejects.toThrow('has yet to find out');
   await broken.terminate();
   await operation.untilState('succeeded');
 });

@@ -11,11 +11,12 @@ const LATER = ['z1', 'z2', 'z3'];
 const ALONE = { timeout: 240_000, concurrent: false };
 
 /** The worker calls itself busy, so after the first batch the rest wait for a minute. */
-async function startHeld(startScenario) {
+async function startHeld(startScenario, { hung = [], reset = '2m' } = {}) {
   const scenario = await startScenario({ machines: [...BATCH, ...LATER] });
-  const { slipway, cluster, temporal } = scenario;
+  const { sandbox, slipway, cluster, temporal } = scenario;
+  for (const name of hung) sandbox.machine(name).faults.hang = 'forever';
   Object.defineProperty(cluster.kube, 'backlog', { value: 1, configurable: true });
-  const operation = await slipway.scaleDown([...BATCH, ...LATER], { timeouts: { unreachable: '2m', reset: '2m' } });
+  const operation = await slipway.scaleDown([...BATCH, ...LATER], { timeouts: { unreachable: '2m', reset } });
   await operation.untilPhase('z1', 'queued', 'Slipway is busy');
   const inventory = new Inventory(temporal, 'fake');
   const hasWorkflow = (name) => inventory.hasWorkflow(cluster.name, name);
@@ -30,10 +31,12 @@ describe('machines that wait only for the workers', () => {
     expect(await inventory.isHeld(slipway.cluster, 'other')).toBe(false);
     const listed = async (name) => (await slipway.get(`/v1/operations?machine=${name}`)).body.operations;
     expect([await listed('z1'), await listed('other')]).toMatchObject([[{ id: operation.id }], []]);
-    const { body: metrics } = await slipway.get('/metrics');
-    expect(Number(/^slipway_machines\{.*phase="queued".*\} (\d+)/m.exec(metrics)?.[1])).toBeGreaterThanOrEqual(3);
     await until('a workflow for z2', () => slipway.cancelMachine('z2').catch(() => {}));
     expect(await hasWorkflow('z1')).toBe(false);
+    await until('the metrics to count every machine', async () => {
+      const counts = (await slipway.get('/metrics')).body.matchAll(/^slipway_machines\{.*\} (\d+)$/gm);
+      return [...counts].reduce((sum, [, count]) => sum + Number(count), 0) === 203;
+    });
 
     await temporal.workflow.getHandle(admissionId(slipway.cluster)).terminate();
     await inventory.reviveAdmission(slipway.cluster);
@@ -56,9 +59,17 @@ describe('machines that wait only for the workers', () => {
     expect([await operation.outcome(120_000), operation.last.counts]).toEqual(['succeeded', { done: 203 }]);
   });
 
+  test('show as cancelled while a dead machine keeps their operation open', ALONE, async ({ startScenario }) => {
+    const { sandbox, operation } = await startHeld(startScenario, { hung: ['a0'], reset: '10s' });
+    await until('the reset of a0', () => sandbox.machine('a0').count('reset'));
+    await operation.cancel();
+    await operation.untilState('cancelled', 120_000);
+    expect(await operation.phases()).toMatchObject({ a0: 'failed-hardware', z1: 'cancelled', z3: 'cancelled' });
+    expect(touched(sandbox).filter((name) => LATER.includes(name))).toEqual([]);
+  });
+
   test('are let go of when their operation is terminated', ALONE, async ({ startScenario }) => {
     const { sandbox, temporal, operation, rest } = await startHeld(startScenario);
-    await until('a reset', () => touched(sandbox).length > 0, 60_000);
     await temporal.workflow.getHandle(operationId(operation.id)).terminate();
     rest();
     await until('the marks to go', async () => (await marked(sandbox)).length === 0, 120_000);

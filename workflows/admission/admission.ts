@@ -67,6 +67,7 @@ class Admission {
   readonly #intake = new Intake(() => askWorker(this.cluster));
   #admitting: Promise<unknown>;
   #open = (): void => {};
+  #rebuilding: boolean;
   #changed = true;
   #changedAt = Date.now();
 
@@ -76,12 +77,16 @@ class Admission {
     notices?: Board,
   ) {
     this.board = new NoticeBoard(notices);
+    this.#rebuilding = !notices;
     this.#tasks = new Tasks(cluster, ledger, () => this.#wake());
     this.#admitting = new Promise<void>((resolve) => {
       this.#open = resolve;
     });
 
-    setHandler(holdsQuery, () => holdsIn(ledger));
+    setHandler(holdsQuery, () => {
+      if (this.#rebuilding) throw new Error('Admission has yet to find out which machines are held');
+      return holdsIn(ledger);
+    });
     setHandler(admitUpdate, (request) => {
       const reply = this.#admitting.then(() => CancellationScope.nonCancellable(() => admit(cluster, ledger, request)));
       this.#admitting = reply.finally(() => this.#wake()).catch(() => {});
@@ -98,6 +103,7 @@ class Admission {
   /** Returns when it is time to continue as new, with nothing under way. */
   async serve(): Promise<void> {
     await this.#readReports();
+    this.#rebuilding = false;
     this.#open();
     for (let reclaimedAt = Date.now(); ; ) {
       const closing = isTimeToContinue(MOST_EVENTS);

@@ -2,7 +2,7 @@ import { setCurrentDetails, upsertMemo } from '@temporalio/workflow';
 import type { Ruling } from '../../model/admission/decide.js';
 import type { Account } from '../../model/admission/ledger.js';
 import { whyQueued } from '../../model/operation/progress.js';
-import { type Board, STATUS_MEMO } from '../../model/operation/protocol.js';
+import { type Board, type Notice, STATUS_MEMO } from '../../model/operation/protocol.js';
 import { bullets } from '../markdown.js';
 
 /** Says why each operation waits. It is said once here, since telling thousands of queued machines would be slow. */
@@ -19,8 +19,8 @@ export class NoticeBoard {
   }
 
   /** For what holds up every operation, until the next round. */
-  tellAll(ids: readonly string[], reason: string): void {
-    this.#show(Object.fromEntries(ids.map((id) => [id, { ...this.notices[id], reason }])));
+  tellAll(ids: readonly string[], notice: Notice): void {
+    this.#show(Object.fromEntries(ids.map((id) => [id, { ...this.notices[id], ...notice }])));
   }
 
   #show(notices: Board): void {

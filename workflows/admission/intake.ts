@@ -1,5 +1,6 @@
 import type { Ruling } from '../../model/admission/decide.js';
 import { SECOND } from '../../model/basics/duration.js';
+import { WORKERS_BUSY } from '../../model/machine/reasons.js';
 import { once, tried } from '../proxies.js';
 
 const BATCH = { least: 50, most: 200 };
@@ -11,7 +12,6 @@ const SHORTEST_GAP = 2 * SECOND;
 const LONGEST_GAP = 60 * SECOND;
 /** The worker takes half a second to see how busy it is. */
 const SLOW_ANSWER = 1.5 * SECOND;
-const REASON = 'Queued: Slipway is busy with the machines that have just started';
 
 /**
  * Starts machines no faster than the workers can serve them. Thousands that start together finish no sooner: they all
@@ -46,7 +46,7 @@ export class Intake {
       ruling.grants = ruling.grants.filter(({ forced }) => forced || this.#take());
       if (ruling.grants.length === wanted) continue;
       cut.push(ruling);
-      ruling.notice.workers = REASON;
+      ruling.notice.workers = WORKERS_BUSY;
     }
     this.holding = cut.length > 0;
     return cut;

@@ -1,10 +1,18 @@
 import { sleep } from '@temporalio/workflow';
-import { dropEntry, entriesOf, grantOf, type Ledger, openAccount, RECOVERED } from '../../model/admission/ledger.js';
+import {
+  dropEntry,
+  type Entry,
+  entriesOf,
+  grantOf,
+  type Ledger,
+  openAccount,
+  RECOVERED,
+} from '../../model/admission/ledger.js';
 import type { Recovered } from '../../model/admission/messages.js';
 import { MINUTE, SECOND } from '../../model/basics/duration.js';
 import { machineId } from '../../model/operation/protocol.js';
 import { backOff } from '../history.js';
-import { once, signalled, surely, tried } from '../proxies.js';
+import { announce, once, signalled, surely, tried } from '../proxies.js';
 import { withdrawSignal } from '../signals.js';
 import type { NoticeBoard } from './board.js';
 
@@ -20,6 +28,7 @@ export async function rebuild(cluster: string, ledger: Ledger, board: NoticeBoar
 export async function recoverStrays(cluster: string, ledger: Ledger, board: NoticeBoard, ids: string[]): Promise<void> {
   const activities = once('Ask an operation and its machines where they stand');
   for (const id of ids) {
+    let told: true | undefined;
     for (const since = Date.now(); !ledger.accounts.has(id); ) {
       const outcome = await tried(activities.recover(cluster, id));
       if ('value' in outcome) {
@@ -27,7 +36,10 @@ export async function recoverStrays(cluster: string, ledger: Ledger, board: Noti
         break;
       }
       const reason = `No machine starts until admission knows where operation ${id} stands: ${outcome.trouble}`;
-      board.tellAll([...ledger.accounts.keys(), ...ids], reason);
+      const stuck = Date.now() - since > MINUTE || undefined;
+      board.tellAll([...ledger.accounts.keys(), ...ids], { reason, stuck });
+      if (stuck && !told) await announce({ type: 'operation.stuck', cluster, operation: id, reason });
+      told ||= stuck;
       await sleep(backOff(Date.now() - since, SECOND / 2, MINUTE), { summary: 'Until it asks again' });
     }
   }
@@ -35,15 +47,17 @@ export async function recoverStrays(cluster: string, ledger: Ledger, board: Noti
 
 function enter(
   ledger: Ledger,
-  { operation, report, tripped, done, spared, unstarted, granted = [], awaitsGrants, machines }: Recovered,
+  { operation, report, tripped, done, spared, unstarted, grants = [], awaitsGrants, machines }: Recovered,
 ): void {
   const account = openAccount(ledger, operation, [...machines.map(({ candidate }) => candidate), ...unstarted]);
   const controllers = account.suspend.length > 0 ? 'unknown' : 'running';
   Object.assign(account, report, { tripped, done, controllers, granted: true, untidy: true, spared, awaitsGrants });
   for (const { report } of machines)
     Object.assign(ledger.entries.get(report.name) ?? {}, report, report.recovered && RECOVERED);
-  for (const entry of granted.flatMap((name) => ledger.entries.get(name) ?? [])) {
-    if (entry.state === 'waiting' && entry.ticket === 0) Object.assign(entry, { state: 'moving', started: true });
+  for (const [name, { whileDown }] of grants) {
+    const entry = ledger.entries.get(name);
+    if (entry?.operation !== operation.id || entry.state !== 'waiting' || entry.ticket !== 0) continue;
+    Object.assign(entry, { state: 'moving', started: true, whileDown });
   }
 }
 
@@ -54,12 +68,14 @@ export async function reclaim(cluster: string, ledger: Ledger): Promise<void> {
   for (const id of abandoned.operations) {
     const account = ledger.accounts.get(id);
     if (!account) continue;
-    if (!account.launched) await endLaunch(cluster, ledger, id);
+    const inDoubt = account.launched ? [] : await endLaunch(cluster, ledger, id);
     account.launched = true;
     // Nobody is left to resume it, or to pass on its cancel, so the safe way to finish is to let go.
     account.cancelled ||= account.paused || account.tripped !== undefined;
+    const grants = account.cancelled ? [] : inDoubt.map((entry) => grantOf(entry, true));
+    if (grants.length > 0) await surely('Hand out slots again').grant(cluster, grants);
     const stranded = account.cancelled
-      ? entriesOf(ledger, id).filter((entry) => entry.state === 'waiting' && !entry.insists)
+      ? [...inDoubt, ...entriesOf(ledger, id).filter((entry) => entry.state === 'waiting' && !entry.insists)]
       : [];
     await Promise.all(
       stranded.slice(0, AT_ONCE).map(({ name }) => signalled(machineId(cluster, name), withdrawSignal, id)),
@@ -67,13 +83,10 @@ export async function reclaim(cluster: string, ledger: Ledger): Promise<void> {
   }
 }
 
-/** Its machines that have no workflow will get none, and grants that went by way of it may not have arrived. */
-async function endLaunch(cluster: string, ledger: Ledger, id: string): Promise<void> {
+/** Its machines that have no workflow will get none. Resolves with those whose grants it may not have passed on. */
+async function endLaunch(cluster: string, ledger: Ledger, id: string): Promise<Entry[]> {
   const names = entriesOf(ledger, id).map(({ name }) => name);
   const without = await surely('Find its machines that have no workflow').withoutWorkflow(cluster, id, names);
   for (const name of without) dropEntry(ledger, name, id);
-  const grants = entriesOf(ledger, id)
-    .filter(({ state, ticket }) => state === 'moving' && ticket === 0)
-    .map((entry) => grantOf(entry, true));
-  if (grants.length > 0) await surely('Hand out slots again').grant(cluster, grants);
+  return entriesOf(ledger, id).filter(({ state, ticket }) => state === 'moving' && ticket === 0);
 }

@@ -12,7 +12,7 @@ import { candidate, type Grant, type OperationReport } from '../../model/admissi
 import { MINUTE, SECOND } from '../../model/basics/duration.js';
 import { withApprovals } from '../../model/gates/points.js';
 import { approvalIn, describeApproval, senderOf } from '../../model/machine/orders.js';
-import { resultWithout, WORKFLOW_ENDED } from '../../model/machine/results.js';
+import { NEVER_STARTED, resultWithout, WORKFLOW_ENDED } from '../../model/machine/results.js';
 import { auditOf } from '../../model/operation/audit.js';
 import { AT_ONCE, isRunFull, nextToStart, PATIENCE } from '../../model/operation/launch.js';
 import { countPhases } from '../../model/operation/progress.js';
@@ -76,7 +76,7 @@ class OperationRun {
 
     const cancel = (payload?: unknown): void => {
       this.input.mustWithdraw = true;
-      status.cancelled = true;
+      Object.assign(status, { cancelled: true, cancelledAt: status.cancelledAt ?? Date.now() });
       this.#record(`Cancelled by ${senderOf(payload)}`);
     };
     const pause = (payload?: unknown): void => {
@@ -123,7 +123,7 @@ class OperationRun {
       report: this.#report(),
       tripped: status.tripped,
       unstarted: input.unstarted.map(candidate),
-      granted: input.grants?.map(([name]) => name),
+      grants: input.grants,
       awaitsGrants: input.awaitsGrants,
       open: [...this.#open],
       done: input.results.filter(({ phase }) => phase === 'done').length,
@@ -142,8 +142,8 @@ class OperationRun {
       await this.#passOn();
       const { cancelled } = input.status;
       const members = new Set(cancelled ? input.unstarted : nextToStart(input));
-      if (cancelled) for (const { name } of members) this.#lose(name, 'Its operation was cancelled');
-      else if (members.size > 0) await this.#startAll([...members]);
+      if (cancelled) for (const { name } of members) this.#lose(name, NEVER_STARTED);
+      else if (members.size > 0) await this.#reportDuring(this.#startAll([...members]));
       input.unstarted = input.unstarted.filter((member) => !members.has(member));
       started += members.size;
     }
@@ -180,6 +180,15 @@ class OperationRun {
     return { status, results };
   }
 
+  /** Starting takes seconds, and admission must not go on granting all that time after a pause. */
+  async #reportDuring(work: Promise<void>): Promise<void> {
+    let done = false;
+    const report = async (): Promise<void> => {
+      while (!done) await (this.#news ? this.#tellAdmission() : condition(() => done || this.#news !== undefined));
+    };
+    await Promise.all([work.finally(() => (done = true)), report()]);
+  }
+
   async #startAll(members: Member[]): Promise<void> {
     const starts: Promise<void>[] = [];
     for (const size of this.#open.size === 0 ? WAVES : []) {
@@ -194,6 +203,7 @@ class OperationRun {
     const { name } = member;
     // The last operation's workflow for this machine may be a moment from closing.
     for (let tries = 0; tries < 20; tries++) {
+      if (this.input.status.cancelled) return this.#lose(name, NEVER_STARTED);
       const grant = this.input.grants?.find(([own]) => own === name)?.[1];
       const child = await startMachine(this.input.operation, member, grant).catch(() =>
         sleep(SECOND, { summary: "Until the machine's last workflow has closed" }),
@@ -211,12 +221,14 @@ class OperationRun {
   }
 
   #hasNews(): boolean {
-    return this.#news !== undefined || this.input.mustWithdraw === true || this.#undelivered().length > 0;
+    const { mustWithdraw = false, unsent = [] } = this.input;
+    return this.#news !== undefined || mustWithdraw || unsent.length > 0 || this.#undelivered().length > 0;
   }
 
   /** Grants that came too late for their machines' start. */
   #undelivered(): [name: string, Grant][] {
-    return this.input.grants?.filter(([name]) => this.#open.has(name)) ?? [];
+    const { grants = [], status } = this.input;
+    return status.cancelled ? [] : grants.filter(([name]) => this.#open.has(name));
   }
 
   #delivered(name: string): void {
@@ -249,11 +261,8 @@ class OperationRun {
     const deliver = ([name, grant]: [string, Grant]): Promise<void> =>
       signalled(machineId(cluster, name), grantSignal, grant).then(() => this.#delivered(name));
     await Promise.all(this.#undelivered().map(deliver));
-    while (this.#news || this.input.mustWithdraw) {
-      const report = { ...this.#report(), ...this.#news };
-      this.#news = undefined;
-      // Admission would take it for an operation that it has lost, and wait until each open machine has answered.
-      if (!this.input.settled) await tellAdmission(cluster, operationReportSignal, report);
+    while (this.#news || this.input.mustWithdraw || this.input.unsent?.length) {
+      const report = await this.#tellAdmission();
       for (const approval of this.input.unsent?.splice(0) ?? []) {
         await this.#tellAll((machine) => signalled(machine, approvedSignal, id, approval));
       }
@@ -261,6 +270,14 @@ class OperationRun {
       this.input.mustWithdraw = false;
       await this.#tellAll((machine) => signalled(machine, withdrawSignal, id));
     }
+  }
+
+  async #tellAdmission(): Promise<OperationReport> {
+    const report = { ...this.#report(), ...this.#news };
+    this.#news = undefined;
+    // Admission would take it for an operation that it has lost, and wait until each open machine has answered.
+    if (!this.input.settled) await tellAdmission(this.input.operation.cluster, operationReportSignal, report);
+    return report;
   }
 
   async #tellAll(tell: (workflowId: string) => Promise<unknown>): Promise<void> {

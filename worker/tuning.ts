@@ -27,6 +27,8 @@ const GROWTH = {
 
 /** V8 lets garbage grow to three times what is in use. A small process may keep some, since collecting it takes CPU. */
 export function boundGarbage(): void {
+  // On busy cores, helper threads add more CPU than they save.
+  setFlagsFromString('--no-parallel-scavenge');
   let percent = 0;
   setInterval(() => {
     const megabytes = process.memoryUsage.rss() / 2 ** 20;

@@ -119,7 +119,7 @@ const service = {
         ),
       activitySlots: wholeNumber(10).default(12_000).describe('Each machine holds up to two while it waits.'),
       cachedWorkflows: wholeNumber(10)
-        .default(300)
+        .default(400)
         .describe('Each takes about 0.3 MB. One that drops out is replayed when it is next needed.'),
     })
     .prefault({})

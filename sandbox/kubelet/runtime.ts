@@ -108,8 +108,9 @@ export class Runtime {
   #stop(task: Task, graceSeconds: number): boolean {
     if (task.running) {
       if (task.stoppingSince === undefined) {
-        task.stoppingSince = Date.now();
         this.#log('stopping', task, graceSeconds);
+        // Read after the log's time, so that the log never shows a shorter stop.
+        task.stoppingSince = Date.now();
       }
       const takes = Math.min(delayOf(task.pod, 'stop'), Math.max(graceSeconds * SECOND, SHORTEST_GRACE_MS));
       if (!this.loop.reached(task.stoppingSince + takes)) return false;

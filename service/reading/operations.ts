@@ -96,12 +96,14 @@ export class Operations {
       .filter(({ position, execution }) => (!after || position < after) && !(wantsOpen && execution === 'COMPLETED'))
       .sort((a, b) => (a.position < b.position ? 1 : -1));
 
-    const isAsked = ({ name }: { name: string }): boolean => name === machine;
     const operations: OperationSummary[] = [];
     for (const [at, { runId, status, position }] of candidates.entries()) {
-      const summary = this.#summaries.get(runId) ?? (await this.find(status.id).then((v) => v && summarize(v)));
+      const listed = !ids || ids.has(status.id);
+      const known = listed ? this.#summaries.get(runId) : undefined;
+      const view = known ? undefined : await this.find(status.id);
+      const summary = known ?? (view && summarize(view));
       // Its operation may have yet to start the machine's workflow.
-      const fits = !ids || ids.has(status.id) || (await this.find(status.id))?.machines.some(isAsked);
+      const fits = listed || view?.machines.some(({ name }) => name === machine);
       if (summary && fits && (state ?? summary.state) === summary.state) operations.push(summary);
       if (operations.length === limit) return { operations, next: at + 1 < candidates.length ? position : undefined };
     }

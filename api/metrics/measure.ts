@@ -96,7 +96,7 @@ async function measureWork(
   // A machine's workflow can outlive its operation's. One that is final has none any more, and one that is queued maybe none yet.
   const machines = [...machineRuns.values()].map(statusOf);
   const phases = [
-    ...machines.map(({ phase }) => phase),
+    ...machines.map(({ phase }) => phase).filter((phase) => !isFinal(phase)),
     ...open
       .flatMap((view) => view?.machines ?? [])
       .filter(({ name, phase }) => isFinal(phase) || (phase === 'queued' && !machineRuns.has(machineId(cluster, name))))

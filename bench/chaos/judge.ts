@@ -58,7 +58,7 @@ function tenuresOf(evidence: Evidence, { name }: MachineLog): Tenure[] {
     const shown = operation.machines.find((machine) => machine.name === name);
     if (!shown) return [];
     const ended = isFinal(shown.phase) ? Date.parse(shown.timeline.at(-1)?.at ?? shown.since) : Infinity;
-    const unharmed = shown.phase === 'cancelled' && !wasLeftClosed(shown);
+    const unharmed = shown.phase === 'cancelled' && !wasLeftClosed(shown) && !shown.reason.includes('carried out');
     // A retry starts over, so what happened before it does not bind a later cancel.
     const retried = shown.notes?.some(({ text }) => text.startsWith('Retried'));
     const mayBeFenced = shown.timeline.some(({ phase }) => phase === 'force-removing' || phase === 'failed-hardware');

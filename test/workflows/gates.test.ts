@@ -161,14 +161,14 @@ test('a drain that was blocked meets the gate again before it goes on', async ({
   expect(evictions(sandbox)).toEqual([]);
 });
 
-test('a machine is declined at an approval after its reboot, and stays cordoned', async ({ startScenario }) => {
-  const { sandbox, slipway } = await startScenario({
-    machines: ['w1'],
-    gates: [approval('sign-off', 'before-uncordon')],
-  });
+test.for([
+  ['before-uncordon', 'stays cordoned', ['w1']],
+  ['after-uncordon', 'Its reboot was already carried out', []],
+])('a machine that is declined %s says how it is left', async ([at, reason, closed], { startScenario }) => {
+  const { sandbox, slipway } = await startScenario({ machines: ['w1'], gates: [approval('sign-off', at)] });
   const operation = await slipway.reboot(['w1']);
   await operation.untilPhase('w1', 'gated');
   await slipway.cancelMachine('w1');
-  await operation.untilPhase('w1', 'cancelled', 'stays cordoned');
-  expect(await cordoned(sandbox)).toEqual(['w1']);
+  await operation.untilPhase('w1', 'cancelled', reason);
+  expect(await cordoned(sandbox)).toEqual(closed);
 });

@@ -189,7 +189,8 @@ export class Orders {
     const caveat = isCommitted(state) ? 'its state is not known' : 'it has left etcd';
     const isCut = fence?.memory.askedAt !== undefined || (powerOff?.memory.firstSentAt && !powerOn?.result);
     const power = isCut ? '. Slipway has asked for its power to be cut' : '';
-    const farewell = (touched ? `${why}. It stays cordoned, since ${caveat}` : why) + power;
+    const done = isWhole ? `. Its ${state.operation.kind} was already carried out` : '';
+    const farewell = why + (touched ? `. It stays cordoned, since ${caveat}` : done) + power;
     Object.assign(state, { course: { is: 'let-go', farewell, touched, dismissed }, wait: undefined });
   }
 

@@ -183,10 +183,13 @@ export class Operator {
     const kind = random.pick(ground.kinds);
     const target = kind === 'upgrade' ? ground.target : undefined;
     if (random.chance(0.2)) return { kind, ...target, count: random.int(1, 3), selector: 'pool=workers', policy };
+    // The machines of a larger operation with nothing to suspend get their first slots by way of it.
+    const large = random.chance(0.4);
     const machines = [
-      ...members(workers).slice(0, random.int(1, 3)),
+      ...members(workers).slice(0, large ? random.int(4, 5) : random.int(1, 3)),
       ...members(controlPlane).slice(0, random.pick([0, 0, 1, 2])),
     ];
-    return { kind, ...target, machines: machines.length > 0 ? machines : ['w0'], policy };
+    const suspend = large ? [] : undefined;
+    return { kind, ...target, machines: machines.length > 0 ? machines : ['w0'], policy: { ...policy, suspend } };
   }
 }

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
+import { pino } from 'pino';
 import { expect } from 'vitest';
 import { Inventory } from '../../activities/admission/inventory.js';
 import { askAdmission } from '../../adapters/temporal/admission.js';
@@ -308,7 +309,9 @@ test('a question about data that fails during the check is asked again, and one 
 });
 
 test('a workflow that cannot answer a new admission is named to all who wait for it', async ({ startScenario }) => {
-  const { sandbox, slipway, temporal } = await startScenario({ machines: ['a', 'b'] });
+  const { sandbox, slipway, temporal, cluster } = await startScenario({ machines: ['a', 'b'] });
+  const logged = [];
+  cluster.log = pino({}, { write: (line) => logged.push(JSON.parse(line)) });
   const drain = await gate(sandbox, 'a');
   const operation = await slipway.scaleDown(['a', 'b'], { maxParallel: 1 });
   await drain.reached();
@@ -327,6 +330,15 @@ test('a workflow that cannot answer a new admission is named to all who wait for
   await until('the reason', async () => (await reason()).includes(`${broken.workflowId} does not answer`), 60_000);
   expect(touched(sandbox)).not.toContain('b');
   await expect(new Inventory(temporal, 'fake').isHeld(slipway.cluster, 'other')).rejects.toThrow('has yet to find out');
+
+  const alarms = () => logged.filter(({ msg }) => msg === 'operation.stuck');
+  await until('the alarm, which takes a minute', () => alarms().length > 0, 150_000);
+  await operation.untilState('needs-attention');
   await broken.terminate();
-  await operation.untilState('succeeded');
-});
+  await until(
+    'it to succeed',
+    async () => (await slipway.client.operation(operation.id)).state === 'succeeded',
+    90_000,
+  );
+  expect(alarms()).toMatchObject([{ operation: 'lost', reason: expect.stringContaining(broken.workflowId) }]);
+}, 300_000);

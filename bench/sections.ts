@@ -40,6 +40,7 @@ const UNSHARED = 13 * SECOND;
 const slipway = (shape: Shape): Promise<Run> =>
   inWorld(shape, (world) => withSlipway(world, (it) => scaleDown(world, it)));
 const script = (shape: Shape): Promise<Timed> => inWorld(shape, bareScript);
+const cpuOf = ({ serviceCpu, temporalCpu }: Run, machines: number): number => (serviceCpu + temporalCpu) / machines;
 const round = (value: number, digits = 1): number => Number(value.toFixed(digits));
 
 function perMachine(run: Run, machines: number): object {
@@ -79,11 +80,16 @@ async function headline({ runs, chart: file }: Options): Promise<void> {
   for (let turn = 0; turn < runs; turn++) {
     times.script.push(await script(shape));
     times.slipway.push(await slipway(shape));
-    console.log(
-      `run ${turn + 1}:`,
-      [times.script[turn], times.slipway[turn]].map((run) => round(run?.seconds ?? 0)),
-    );
+    console.log(`run ${turn + 1} of ${runs} is done`);
   }
+  const columns = {
+    'script, s': times.script.map(({ seconds }) => seconds),
+    'Slipway, s': times.slipway.map(({ seconds }) => seconds),
+    'first eviction, s': times.slipway.map(({ firstEvictionSeconds }) => firstEvictionSeconds),
+    'CPU ms a machine': times.slipway.map((run) => cpuOf(run, HEADLINE) * 1000),
+  };
+  for (const [name, all] of Object.entries(columns))
+    console.log(`${name}: median ${round(median(all), 2)} of ${all.map((each) => round(each, 2)).join(', ')}`);
   compare(typical(times.script), typical(times.slipway), HEADLINE);
   const hung = await slipway({ ...shape, hung: 10 });
   const tools = await inWorld(shape, commandLineTools);
@@ -102,8 +108,6 @@ async function headline({ runs, chart: file }: Options): Promise<void> {
   );
   if (file) writeFileSync(file, chart('Removing 200 machines that boot in 30 s, on two cores', bars));
 }
-
-const cpuOf = ({ serviceCpu, temporalCpu }: Run, machines: number): number => (serviceCpu + temporalCpu) / machines;
 
 /** The speed of a shared host drifts, so each run is set against the runs of 200 just before and after it. */
 async function betweenSmallRuns(shape: Shape, turns: number): Promise<Run[]> {

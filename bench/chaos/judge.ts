@@ -36,7 +36,7 @@ interface Tenure {
 
 export const timeOf = (at: number): string => new Date(at).toISOString().slice(11, 23);
 export const wasLeftClosed = ({ phase, reason }: OperationMachine): boolean =>
-  phase === 'cancelled' && /stays cordoned|check the machine/.test(reason);
+  phase === 'cancelled' && /stays cordoned|cordon stays|check the machine/.test(reason);
 
 const requestOf = ({ requests }: Evidence, { requestReason }: OperationView) =>
   requests.find(({ reason }) => reason === requestReason);

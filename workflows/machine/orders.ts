@@ -10,6 +10,7 @@ import {
   startedOver,
   subjectOf,
 } from '../../model/machine/checkpoint.js';
+import { farewellOf } from '../../model/machine/farewell.js';
 import {
   approvalIn,
   describeApproval,
@@ -183,15 +184,7 @@ export class Orders {
 
   #letGo(why: string, dismissed?: Dismissal): void {
     const { state } = this.run;
-    const { leaveEtcd, fence, powerOff, powerOn, returnToService } = state.progress;
-    const isWhole = returnToService?.memory.opened;
-    const touched = !isWhole && (isCommitted(state) || Boolean(leaveEtcd?.memory.left));
-    const caveat = isCommitted(state) ? 'its state is not known' : 'it has left etcd';
-    const isCut = fence?.memory.askedAt !== undefined || (powerOff?.memory.firstSentAt && !powerOn?.result);
-    const power = isCut ? '. Slipway has asked for its power to be cut' : '';
-    const done = isWhole ? `. Its ${state.operation.kind} was already carried out` : '';
-    const farewell = why + (touched ? `. It stays cordoned, since ${caveat}` : done) + power;
-    Object.assign(state, { course: { is: 'let-go', farewell, touched, dismissed }, wait: undefined });
+    Object.assign(state, { course: { is: 'let-go', ...farewellOf(state, why), dismissed }, wait: undefined });
   }
 
   async #forceRemove(order: Force): Promise<void> {

@@ -69,6 +69,8 @@ export interface MachineInput extends Partial<Checkpoint> {
   machine: Member;
   /** It was started as `draining`, which saves Temporal the write that would say so. */
   drainsSince?: number;
+  /** Admission has given it a slot that it must not use. */
+  givesBack?: boolean;
 }
 
 export function drainsAtOnce({ kind, forceRemove }: Operation, grant: Grant | undefined): boolean {
@@ -81,7 +83,7 @@ export function firstWait(step: StepName, operation: Operation, since: number, o
   return { step, since, reason: reason?.(operation) ?? summary, watch: { clock: 'step', spentMs } };
 }
 
-export function checkpointOf({ drainsSince, ...input }: MachineInput): Checkpoint {
+export function checkpointOf({ drainsSince, givesBack: _, ...input }: MachineInput): Checkpoint {
   const status = queuedStatus(input.operation.startedAt);
   const wait = drainsSince ? firstWait('evacuate', input.operation, drainsSince) : undefined;
   if (wait) {

@@ -3,8 +3,10 @@
  * task and a replay less than one that waits for it. So while machines wait only for the workers, they have none.
  */
 
+import type { Grant } from '../admission/ledger.js';
 import { SECOND } from '../basics/duration.js';
-import type { Member, OperationInput } from './protocol.js';
+import type { MachineInput } from '../machine/checkpoint.js';
+import type { Member, OperationInput, OperationStatus } from './protocol.js';
 
 /** One workflow task's commands must fit in one gRPC message. */
 export const AT_ONCE = 250;
@@ -20,6 +22,17 @@ export function nextToStart({ unstarted, awaitsGrants, grants = [], wanted = [] 
   const first = due.size > 0 ? unstarted.filter(({ name }) => due.has(name)) : [];
   const rest = awaitsGrants ? [] : unstarted.filter(({ name }) => !due.has(name));
   return [...first, ...rest].slice(0, AT_ONCE);
+}
+
+/** A trigger knows of a person's cancel from each machine's history, which only the machine's workflow writes. */
+export const dropsUnstarted = ({ status, operation }: OperationInput): boolean => status.cancelled && !operation.remedy;
+
+export type Outset = Pick<MachineInput, 'grant' | 'givesBack' | 'inbox'>;
+
+/** A grant can be overtaken by a pause. Its machine still shows as queued, so it must not move. */
+export function outsetOf({ cancelled, paused, tripped }: OperationStatus, grant: Grant | undefined): Outset {
+  if (cancelled) return { inbox: { withdrawn: true } };
+  return grant && (paused || tripped) ? { givesBack: true } : { grant };
 }
 
 /**

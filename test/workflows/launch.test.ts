@@ -1,5 +1,6 @@
 import { describe, expect } from 'vitest';
 import { Inventory } from '../../activities/admission/inventory.js';
+import { describeRun, inputOf } from '../../adapters/temporal/runs.js';
 import { admissionId, operationId } from '../../model/operation/protocol.js';
 import { until } from '../../sandbox/until.js';
 import { test } from '../support/fakes/scenario.js';
@@ -76,4 +77,51 @@ describe('machines that wait only for the workers', () => {
     expect(touched(sandbox).filter((name) => LATER.includes(name))).toEqual([]);
     expect(await operation.phases()).toMatchObject({ z1: 'cancelled', z3: 'cancelled' });
   });
+});
+
+/** A reboot of two machines whose workflow finds this news waiting, before it has started either. */
+async function startLate(startScenario, news, remedy?) {
+  const scenario = await startScenario({ machines: ['a', 'b'] });
+  const { slipway, temporal } = scenario;
+  const earlier = await slipway.reboot(['a', 'b']);
+  await earlier.until('its end', ({ endedAt }) => endedAt);
+  const input = await inputOf(temporal, await describeRun(temporal, operationId(earlier.id)));
+  const id = [...earlier.id].reverse().join('');
+  const grants = ['a', 'b'].map((name) => [name, { operation: id, ticket: 0 }]);
+  const status = { ...input.status, id, ...news };
+  await temporal.workflow.start('operation', {
+    workflowId: operationId(id),
+    taskQueue: 'fake',
+    args: [{ ...input, operation: { ...input.operation, id, remedy }, status, grants: remedy ? [] : grants }],
+    memo: { status },
+    searchAttributes: { SlipwayCluster: [slipway.cluster], SlipwayOperation: [id] },
+  });
+  const reboots = () => scenario.sandbox.machines.map((machine) => machine.count('reboot'));
+  return { ...scenario, reboots, operation: await slipway.operation(id) };
+}
+
+test.for([{ paused: true }, { tripped: 'too many failed' }])(
+  'a grant that is overtaken by %j is given back',
+  async (news, { startScenario }) => {
+    const { slipway, temporal, operation, reboots } = await startLate(startScenario, news);
+    const inventory = new Inventory(temporal, 'fake');
+    await until('both to wait again', async () => {
+      const holds = await inventory.holds(slipway.cluster);
+      return holds.filter(({ state, started }) => state === 'waiting' && started === false).length === 2;
+    });
+    expect([(await operation.read()).state, reboots()]).toEqual(['paused', [1, 1]]);
+    await operation.resume();
+    expect([await operation.outcome(), reboots()]).toEqual(['succeeded', [2, 2]]);
+  },
+);
+
+test("a trigger learns of a cancel that comes before its machines' workflows", async ({ startScenario }) => {
+  const remedy = { trigger: 'sick', rung: 0, decidedAt: Date.now() };
+  const { sandbox, cluster, operation, reboots } = await startLate(startScenario, { cancelled: true }, remedy);
+  await operation.until('its end', ({ endedAt }) => endedAt);
+  for (const { uuid } of sandbox.machines) {
+    const [latest] = await cluster.histories.of(uuid);
+    expect(latest).toMatchObject({ operation: operation.id, trigger: 'sick', letGo: 'by a person' });
+  }
+  expect(reboots()).toEqual([1, 1]);
 });

@@ -1,4 +1,4 @@
-import { allHandlersFinished, CancellationScope, condition, continueAsNew, setHandler } from '@temporalio/workflow';
+import { allHandlersFinished, CancellationScope, condition, setHandler } from '@temporalio/workflow';
 import { decide, enterRuling, needsSurvey, type Ruling } from '../../model/admission/decide.js';
 import {
   type Account,
@@ -15,7 +15,7 @@ import type { FirstGrants } from '../../model/admission/messages.js';
 import { MINUTE, SECOND } from '../../model/basics/duration.js';
 import { whyQueued } from '../../model/operation/progress.js';
 import { type AdmissionInput, type Board, operationId } from '../../model/operation/protocol.js';
-import { backOff, isTimeToContinue, LONGEST_RUN } from '../history.js';
+import { backOff, continueShowing, isTimeToContinue, LONGEST_RUN } from '../history.js';
 import { announce, once, signalled, surely, tried } from '../proxies.js';
 import {
   admitUpdate,
@@ -35,7 +35,7 @@ const MOST_EVENTS = 3000;
 const STUCK_FOR = 10 * SECOND;
 
 interface CarriedInput extends AdmissionInput {
-  carried?: { entries: Entry[]; accounts: Account[]; board: Board };
+  carried?: { entries: Entry[]; accounts: Account[]; board: Board; changedAt: number };
 }
 
 /**
@@ -47,12 +47,13 @@ export async function admission({ cluster, carried }: CarriedInput): Promise<nev
     entries: new Map(carried?.entries.map((entry) => [entry.name, entry])),
     accounts: new Map(carried?.accounts.map((account) => [account.id, account])),
   };
-  const run = new Admission(cluster, ledger, carried?.board);
+  const run = new Admission(cluster, ledger, carried);
   return CancellationScope.nonCancellable(async () => {
     if (!carried) await rebuild(cluster, ledger, run.board);
     await run.serve();
     const [entries, accounts] = [[...ledger.entries.values()], [...ledger.accounts.values()]];
-    return continueAsNew<typeof admission>({ cluster, carried: { entries, accounts, board: run.board.notices } });
+    const [board, { changedAt }] = [run.board.notices, run];
+    return continueShowing<typeof admission>(board)({ cluster, carried: { entries, accounts, board, changedAt } });
   });
 }
 
@@ -69,15 +70,17 @@ class Admission {
   #open = (): void => {};
   #rebuilding: boolean;
   #changed = true;
-  #changedAt = Date.now();
+  /** When it last had news. A new run is none. */
+  changedAt: number;
 
   constructor(
     private readonly cluster: string,
     private readonly ledger: Ledger,
-    notices?: Board,
+    carried: CarriedInput['carried'],
   ) {
-    this.board = new NoticeBoard(notices);
-    this.#rebuilding = !notices;
+    this.board = new NoticeBoard(carried?.board);
+    this.#rebuilding = !carried;
+    this.changedAt = carried?.changedAt ?? Date.now();
     this.#tasks = new Tasks(cluster, ledger, () => this.#wake());
     this.#admitting = new Promise<void>((resolve) => {
       this.#open = resolve;
@@ -115,7 +118,7 @@ class Admission {
         if (this.#reports.every(({ operation }) => this.ledger.accounts.has(operation))) return this.#enterReports();
       }
 
-      const calm = Date.now() - this.#changedAt;
+      const calm = Date.now() - this.changedAt;
       const reclaimEvery = backOff(calm, 15 * SECOND, 2 * MINUTE);
       const soon = backOff(calm, SECOND, this.#intake.holding ? SECOND : 30 * SECOND);
       const ms = watchful || this.#intake.holding || this.#tasks.waiting || closing ? soon : reclaimEvery;
@@ -131,7 +134,7 @@ class Admission {
 
   #wake(): void {
     this.#changed = true;
-    this.#changedAt = Date.now();
+    this.changedAt = Date.now();
   }
 
   #receive(operation: string | undefined, enter: () => void): void {
@@ -186,7 +189,7 @@ class Admission {
     }
 
     // A survey can be a moment behind the reports, and that must not show as a flash of `needs-attention`.
-    const fresh = Date.now() - this.#changedAt < 2 * SECOND;
+    const fresh = Date.now() - this.changedAt < 2 * SECOND;
     for (const { notice, watchful } of rulings) if (fresh && watchful) notice.stuck = undefined;
     const trouble = surveyed && 'trouble' in surveyed ? surveyed.trouble : undefined;
     this.board.post(rulings, (account) => this.#tasks.reasonOf(account), trouble);

@@ -89,7 +89,8 @@ export async function admit(cluster: string, ledger: Ledger, request: AdmitReque
   if (policy.skipGates?.length) {
     status.notes.push({ at: Date.now(), text: describeSkip(policy.skipGates, caller ?? 'an operator') });
   }
-  const awaitsGrants = members.length >= WORTH_WAITING && policy.suspend.length === 0;
+  // A trigger lets go of a machine that has recovered by signalling its workflow.
+  const awaitsGrants = members.length >= WORTH_WAITING && policy.suspend.length === 0 && !remedy;
 
   try {
     await startChild<typeof operationWorkflow>(WORKFLOWS.operation, {

@@ -21,6 +21,7 @@ export async function machine(input: MachineInput): Promise<MachineResult> {
   if (input.drainsSince) run.status.logPhase();
   // Temporal's own Cancel is taken as an order like any other, so it never tears a step in half.
   return CancellationScope.nonCancellable(async () => {
+    if (input.givesBack) await run.slot.queue({ started: false });
     for (;;) {
       await run.keepHistoryShort();
       if (await orders.obeyNext()) continue;

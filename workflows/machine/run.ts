@@ -1,10 +1,10 @@
-import { allHandlersFinished, makeContinueAsNewFunc, upsertSearchAttributes } from '@temporalio/workflow';
+import { allHandlersFinished, upsertSearchAttributes } from '@temporalio/workflow';
 import { type Checkpoint, publishedStatus } from '../../model/machine/checkpoint.js';
 import type { InputOf, ResultOf, StepName } from '../../model/machine/steps.js';
-import { type MachineResult, type Member, type Operation, STATUS_MEMO } from '../../model/operation/protocol.js';
+import type { MachineResult, Member, Operation } from '../../model/operation/protocol.js';
 import type { FinalPhase } from '../../model/operation/vocabulary.js';
 import { machineAttributes, PHASE } from '../attributes.js';
-import { isTimeToContinue } from '../history.js';
+import { continueShowing, isTimeToContinue } from '../history.js';
 import { Parking } from './parking.js';
 import { Slot } from './slot.js';
 import { Status } from './status.js';
@@ -62,6 +62,6 @@ export class Run {
     // Or a filter on the phase would go on listing this run, long after the machine has left that phase.
     upsertSearchAttributes([{ key: PHASE, value: null }]);
     const typedSearchAttributes = machineAttributes(state.operation, state.status.phase);
-    await makeContinueAsNewFunc({ typedSearchAttributes, memo: { [STATUS_MEMO]: publishedStatus(state) } })(state);
+    await continueShowing(publishedStatus(state), { typedSearchAttributes })(state);
   }
 }

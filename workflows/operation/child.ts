@@ -4,9 +4,9 @@ import {
   ParentClosePolicy,
   startChild,
 } from '@temporalio/workflow';
-import type { Grant } from '../../model/admission/ledger.js';
 import { checkpointOf, drainsAtOnce, publishedStatus } from '../../model/machine/checkpoint.js';
 import { describeOperation } from '../../model/machine/reasons.js';
+import type { Outset } from '../../model/operation/launch.js';
 import { type Member, machineId, type Operation, STATUS_MEMO, WORKFLOWS } from '../../model/operation/protocol.js';
 import { machineAttributes } from '../attributes.js';
 import type { machine } from '../machine/machine.js';
@@ -16,11 +16,11 @@ import { plain } from '../markdown.js';
 export function startMachine(
   { abilitiesOf, ...common }: Operation,
   member: Member,
-  grant?: Grant,
+  outset: Outset,
 ): Promise<ChildWorkflowHandle<typeof machine>> {
   const operation = { ...common, abilities: abilitiesOf?.[member.driver ?? ''] ?? common.abilities };
-  const drainsSince = drainsAtOnce(operation, grant) ? Date.now() : undefined;
-  const input = { operation, machine: member, grant, drainsSince };
+  const drainsSince = drainsAtOnce(operation, outset.grant) ? Date.now() : undefined;
+  const input = { operation, machine: member, ...outset, drainsSince };
   const status = publishedStatus(checkpointOf(input));
   return startChild<typeof machine>(WORKFLOWS.machine, {
     workflowId: machineId(operation.cluster, member.name),

@@ -2,7 +2,6 @@ import {
   allHandlersFinished,
   CancellationScope,
   condition,
-  continueAsNew,
   setCurrentDetails,
   setHandler,
   sleep,
@@ -14,7 +13,7 @@ import { withApprovals } from '../../model/gates/points.js';
 import { approvalIn, describeApproval, senderOf } from '../../model/machine/orders.js';
 import { NEVER_STARTED, resultWithout, WORKFLOW_ENDED } from '../../model/machine/results.js';
 import { auditOf } from '../../model/operation/audit.js';
-import { AT_ONCE, isRunFull, nextToStart, PATIENCE } from '../../model/operation/launch.js';
+import { AT_ONCE, dropsUnstarted, isRunFull, nextToStart, outsetOf, PATIENCE } from '../../model/operation/launch.js';
 import { countPhases } from '../../model/operation/progress.js';
 import {
   type MachineResult,
@@ -25,7 +24,7 @@ import {
   STATUS_MEMO,
 } from '../../model/operation/protocol.js';
 import { OPERATION, PHASE } from '../attributes.js';
-import { backOff, isTimeToContinue } from '../history.js';
+import { backOff, continueShowing, isTimeToContinue } from '../history.js';
 import { bullets, plain, timeOf } from '../markdown.js';
 import { announce, signalled, surely, tellAdmission } from '../proxies.js';
 import {
@@ -140,9 +139,9 @@ class OperationRun {
       const heard = isDue() || (await condition(isDue, PATIENCE, { summary: 'Until more machines have slots' }));
       if (!heard) input.awaitsGrants = false;
       await this.#passOn();
-      const { cancelled } = input.status;
-      const members = new Set(cancelled ? input.unstarted : nextToStart(input));
-      if (cancelled) for (const { name } of members) this.#lose(name, NEVER_STARTED);
+      const dropped = dropsUnstarted(input);
+      const members = new Set(dropped ? input.unstarted : nextToStart(input));
+      if (dropped) for (const { name } of members) this.#lose(name, NEVER_STARTED);
       else if (members.size > 0) await this.#reportDuring(this.#startAll([...members]));
       input.unstarted = input.unstarted.filter((member) => !members.has(member));
       started += members.size;
@@ -203,9 +202,9 @@ class OperationRun {
     const { name } = member;
     // The last operation's workflow for this machine may be a moment from closing.
     for (let tries = 0; tries < 20; tries++) {
-      if (this.input.status.cancelled) return this.#lose(name, NEVER_STARTED);
+      if (dropsUnstarted(this.input)) return this.#lose(name, NEVER_STARTED);
       const grant = this.input.grants?.find(([own]) => own === name)?.[1];
-      const child = await startMachine(this.input.operation, member, grant).catch(() =>
+      const child = await startMachine(this.input.operation, member, outsetOf(this.input.status, grant)).catch(() =>
         sleep(SECOND, { summary: "Until the machine's last workflow has closed" }),
       );
       if (!child) continue;
@@ -311,6 +310,6 @@ class OperationRun {
   async #continueAsNew(): Promise<void> {
     await this.#passOn();
     await condition(allHandlersFinished);
-    await continueAsNew<typeof operation>({ ...this.input, open: [...this.#open] });
+    await continueShowing<typeof operation>(this.input.status)({ ...this.input, open: [...this.#open] });
   }
 }

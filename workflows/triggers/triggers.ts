@@ -1,9 +1,9 @@
-import { continueAsNew, setCurrentDetails, sleep, upsertMemo } from '@temporalio/workflow';
+import { setCurrentDetails, sleep, upsertMemo } from '@temporalio/workflow';
 import { SECOND } from '../../model/basics/duration.js';
 import { STATUS_MEMO } from '../../model/operation/protocol.js';
 import type { Watch } from '../../model/triggers/protocol.js';
 import type { TriggersView } from '../../model/triggers/report.js';
-import { isTimeToContinue } from '../history.js';
+import { continueShowing, isTimeToContinue } from '../history.js';
 import { bullets } from '../markdown.js';
 import { once, tried } from '../proxies.js';
 
@@ -12,18 +12,20 @@ const NOTHING_SEEN: Watch = { lookedAt: 0, since: {} };
 
 /** One for each cluster that has triggers, so that only one worker at a time acts for them. */
 export async function triggers({ cluster, watch = NOTHING_SEEN }: { cluster: string; watch?: Watch }): Promise<void> {
+  let report: TriggersView | undefined;
   while (!isTimeToContinue(MOST_EVENTS)) {
     const outcome = await tried(once('Watch the Nodes').watchTriggers(cluster, watch));
     if ('trouble' in outcome) {
       watch = NOTHING_SEEN;
-      publish({ triggers: [], trouble: `No worker is watching: ${outcome.trouble}` });
+      report = { triggers: [], trouble: `No worker is watching: ${outcome.trouble}` };
+      publish(report);
       await sleep(SECOND, { summary: 'Until the next try' });
     } else if (outcome.value) {
-      watch = outcome.value.watch;
-      publish(outcome.value.report);
+      ({ watch, report } = outcome.value);
+      publish(report);
     } else return;
   }
-  await continueAsNew<typeof triggers>({ cluster, watch });
+  await continueShowing<typeof triggers>(report)({ cluster, watch });
 }
 
 function publish(report: TriggersView): void {

@@ -39,9 +39,9 @@ const BUNDLE = fileURLToPath(new URL('../../../dist/worker/workflow-bundle.js', 
 const log = pino({ level: 'silent' });
 const taskQueue = 'fake';
 
-async function startService() {
+async function startService(settings) {
   Runtime.install({ logger: new DefaultLogger('ERROR') });
-  const server = await startEmbeddedTemporal();
+  const server = await startEmbeddedTemporal({ settings });
   const temporal = temporalClient({ connection: { address: server.address }, namespace: 'default' });
   await prepareNamespace(temporal);
   const clusters = new Map();
@@ -120,19 +120,23 @@ async function startCluster(
   };
 }
 
-export const test = base.extend({
-  service: [
-    // biome-ignore lint/correctness/noEmptyPattern: Vitest reads a fixture's needs from this pattern
-    async ({}, use) => {
-      const service = await startService();
-      await use(service);
-      await service.stop();
+/** `settings` are Temporal's dynamic ones. */
+export const testWith = (settings = {}) =>
+  base.extend({
+    service: [
+      // biome-ignore lint/correctness/noEmptyPattern: Vitest reads a fixture's needs from this pattern
+      async ({}, use) => {
+        const service = await startService(settings);
+        await use(service);
+        await service.stop();
+      },
+      { scope: 'file' },
+    ],
+    async startScenario({ service }, use) {
+      const closers = [];
+      await use((setup = {}) => startCluster(service, closers, setup));
+      await Promise.all(closers.map((close) => close()));
     },
-    { scope: 'file' },
-  ],
-  async startScenario({ service }, use) {
-    const closers = [];
-    await use((setup = {}) => startCluster(service, closers, setup));
-    await Promise.all(closers.map((close) => close()));
-  },
-}).concurrent;
+  }).concurrent;
+
+export const test = testWith();

@@ -19,10 +19,11 @@ export function upgraded(operation: Operation): Operation {
   };
 }
 
-/** `published` is its memo, which lacks the signals that no worker had taken up. */
+/** `published` is its memo. That lacks the signals that no worker had taken up, and is its first again in each new run. */
 export function operationFrom(history: readonly Happening[], published?: OperationStatus): OperationInput {
   const input = inputIn<OperationInput>(history);
-  const status = { ...input.status, notes: (published ?? input.status).notes };
+  const { notes } = published && published.notes.length >= input.status.notes.length ? published : input.status;
+  const status = { ...input.status, notes };
   const [open, started, told] = [new Set(input.open), new Set<string>(), new Set<string>()];
   const results = [...input.results];
   for (const event of history) {

@@ -79,6 +79,17 @@ describe('an operation', () => {
     for (const prefix of prefixesOf(history)) expect(namesIn(operationFrom(prefix)).sort()).toEqual(all);
   });
 
+  test('keeps its notes, whether its input or its memo has them', () => {
+    const [[, [started]]] = operations;
+    const [none, notes] = [[], [{ at: 1, text: 'Paused by alice' }]];
+    const { status } = started.input;
+    const notesOf = (inInput, inMemo) => {
+      const input = { ...started.input, status: { ...status, notes: inInput } };
+      return operationFrom([{ ...started, input }], { ...status, notes: inMemo }).status.notes;
+    };
+    expect([notesOf(notes, none), notesOf(none, notes)]).toEqual([notes, notes]);
+  });
+
   test('a pause or a cancel that no worker had taken up holds', () => {
     const [[, [started]]] = operations;
     const after = (...names) => operationFrom([started, ...names.map((name) => ({ is: 'signal', name }))]).status;

@@ -73,7 +73,7 @@ export class Settler {
       } else if (!dead && this.#awaitsApproval(name)) {
         todo.set(name, () => operator.approve(name));
       } else if (parked.includes(name)) {
-        todo.set(name, () => (dead ? operator.forceRemove(name) : operator.retry(name)));
+        todo.set(name, () => (dead || this.#hasNoConfig(name) ? operator.forceRemove(name) : operator.retry(name)));
       } else if (held.includes(name) || !node || holderOf(node) || sandbox.apiFollowsControlPlane) {
         if (held.includes(name) && stage === 'down' && faults.hang) todo.set(name, () => operator.forceRemove(name));
       } else if (dead || stage === 'maintenance') {
@@ -88,6 +88,14 @@ export class Settler {
     for (const [key] of due) this.#orderedAt.set(key, Date.now());
     await Promise.all(due.map(([, act]) => act()));
     return todo.size > 0;
+  }
+
+  /** A workflow that was terminated has left it wiped, and no retry of a reboot or an upgrade brings it back. */
+  #hasNoConfig(name: string): boolean {
+    const machines = this.operator.operations.flatMap(({ machines }) => machines);
+    return machines.some(
+      (each) => each.name === name && isParked(each.phase) && /without its config/.test(each.reason),
+    );
   }
 
   #awaitsApproval(name: string): boolean {

@@ -1,7 +1,7 @@
 import { describe, expect } from 'vitest';
 import { Inventory } from '../../activities/admission/inventory.js';
 import { describeRun, inputOf } from '../../adapters/temporal/runs.js';
-import { admissionId, operationId } from '../../model/operation/protocol.js';
+import { admissionId, machineId, operationId } from '../../model/operation/protocol.js';
 import { until } from '../../sandbox/until.js';
 import { test } from '../support/fakes/scenario.js';
 import { marked } from '../support/lifecycle.js';
@@ -50,7 +50,10 @@ describe('machines that wait only for the workers', () => {
   });
 
   test('get their workflows at a pause, and their slots at the resume', ALONE, async ({ startScenario }) => {
-    const { sandbox, operation, hasWorkflow, rest } = await startHeld(startScenario);
+    const { sandbox, slipway, temporal, operation, hasWorkflow, rest } = await startHeld(startScenario);
+    // A pause that came sooner would take their slots back.
+    for (const name of BATCH)
+      await until(`a workflow for ${name}`, () => describeRun(temporal, machineId(slipway.cluster, name)));
     await operation.pause();
     await until('a workflow for z3', () => hasWorkflow('z3'), 60_000);
     rest();

@@ -7,6 +7,7 @@ import { messageOf } from '../../model/basics/errors.js';
 import { holderOf } from '../../model/cluster/marks.js';
 import { traitsOf } from '../../model/operation/kinds.js';
 import { admissionId, HOLDS_QUERY, type Hold } from '../../model/operation/protocol.js';
+import type { OperationMachine } from '../../model/operation/views.js';
 import { isFinal, isParked } from '../../model/operation/vocabulary.js';
 import { until } from '../../sandbox/until.js';
 import type { Remains } from './evidence.js';
@@ -92,15 +93,16 @@ export class Settler {
 
   /** A workflow that was terminated has left it wiped, and no retry of a reboot or an upgrade brings it back. */
   #hasNoConfig(name: string): boolean {
-    const machines = this.operator.operations.flatMap(({ machines }) => machines);
-    return machines.some(
-      (each) => each.name === name && isParked(each.phase) && /without its config/.test(each.reason),
-    );
+    return this.#shown(name).some(({ phase, reason }) => isParked(phase) && /without its config/.test(reason));
   }
 
   #awaitsApproval(name: string): boolean {
-    const machines = this.operator.operations.flatMap(({ machines }) => machines);
-    return machines.some((each) => each.name === name && !isFinal(each.phase) && each.gate?.name === 'change');
+    return this.#shown(name).some(({ phase, gate }) => !isFinal(phase) && gate?.name === 'change');
+  }
+
+  /** The machine as each of its operations shows it. */
+  #shown(name: string): OperationMachine[] {
+    return this.operator.operations.flatMap(({ machines }) => machines).filter((each) => each.name === name);
   }
 
   /** Since the plan, another operation may have shrunk etcd, or been terminated just after its machine left it. */

@@ -335,10 +335,6 @@ test('a workflow that cannot answer a new admission is named to all who wait for
   await until('the alarm, which takes a minute', () => alarms().length > 0, 150_000);
   await operation.untilState('needs-attention');
   await broken.terminate();
-  await until(
-    'it to succeed',
-    async () => (await slipway.client.operation(operation.id)).state === 'succeeded',
-    90_000,
-  );
+  await operation.untilState('succeeded', 90_000);
   expect(alarms()).toMatchObject([{ operation: 'lost', reason: expect.stringContaining(broken.workflowId) }]);
 }, 300_000);

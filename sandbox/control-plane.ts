@@ -37,6 +37,8 @@ export interface ControlPlane {
   killApiServer(): Promise<void>;
   /** On the same port. It does nothing while the API server runs. */
   startApiServer(): Promise<void>;
+  /** Makes the controller manager lag: it is frozen until `work` has ended. */
+  withoutControllers<T>(work: () => Promise<T>): Promise<T>;
   stop(): Promise<void>;
 }
 
@@ -98,7 +100,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
 
     const shared = [...CLIENT_FLAGS, `--kubeconfig=${kubeconfigFor(tokens.controllers)}`];
     run('kube-scheduler', shared);
-    await run('kube-controller-manager', [
+    const controllers = await run('kube-controller-manager', [
       ...shared,
       `--service-account-private-key-file=${signingKey}`,
       `--root-ca-file=${certFile}`,
@@ -124,6 +126,10 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
       stopApiServer: async () => apiServer?.stop(SECOND),
       killApiServer: async () => apiServer?.kill(),
       startApiServer,
+      withoutControllers(work) {
+        controllers.signal('SIGSTOP');
+        return work().finally(() => controllers.signal('SIGCONT'));
+      },
       stop,
     };
   } catch (error) {

@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { MINUTE, SECOND } from '../../model/basics/duration.js';
 import { type DisruptionBudget, nameOf, type Pod } from '../../model/cluster/objects.js';
 import { protectionOf } from '../../model/cluster/pod.js';
-import { type EvictionRefusal, readRefusal } from '../../model/workloads/refusals.js';
+import { type EvictionRefusal, heldByPastEviction, readRefusal } from '../../model/workloads/refusals.js';
 import type { ClusterCache } from './cache.js';
 import { type KubeClient, KubeError } from './client.js';
 import { pathOf } from './paths.js';
@@ -80,7 +80,9 @@ export class Evictions {
       if (!(error instanceof KubeError)) throw error;
       // It is gone, another pod has its name, or two evictions met on one budget. The cache will tell which.
       if (error.code === 404 || error.code === 409) return after(SECOND);
-      const refusal = readRefusal(error.code, error.status, pod, budgets, this.cache.peersOf(pod));
+      const read = readRefusal(error.code, error.status, pod, budgets, this.cache.peersOf(pod));
+      const podNamed = (key: string): Pod | undefined => this.cache.pods.get(key);
+      const refusal = (read.by === 'budget' && heldByPastEviction(pod, budgets, podNamed, Date.now())) || read;
       const asked = refusal.by === 'budget' ? undefined : error.retryAfterMs;
       return after(Math.min(asked ?? ASK_AGAIN_AFTER[refusal.by], LONGEST_BACKOFF), refusal);
     }

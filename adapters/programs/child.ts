@@ -80,6 +80,10 @@ export class Child {
     clearTimeout(timer);
   }
 
+  signal(signal: NodeJS.Signals): void {
+    this.#process.kill(signal);
+  }
+
   async kill(): Promise<void> {
     this.#process.kill('SIGKILL');
     await this.ended;

@@ -1,7 +1,8 @@
 import type { V1Status } from '@kubernetes/client-node';
+import { MINUTE } from '../basics/duration.js';
 import { listSome } from '../basics/finding.js';
 import { type DisruptionBudget, nameOf, type Pod } from '../cluster/objects.js';
-import { isServing } from '../cluster/pod.js';
+import { isCreatedSince, isServing } from '../cluster/pod.js';
 import { guardsData, storageSystemOf } from './storage-systems.js';
 
 export interface EvictionRefusal {
@@ -50,6 +51,35 @@ export function lastingObjection(pod: Pod, budgets: readonly DisruptionBudget[],
   if (system) return `${held}, which ${system} lifts itself once the data is safe without this machine`;
   const { desiredHealthy, expectedPods } = budget.status ?? {};
   return `${held}, which needs ${desiredHealthy} healthy of ${expectedPods}. That can never clear by waiting: add a replica`;
+}
+
+/** How long the disruption controller waits to see an evicted pod go. */
+const COUNTS_AS_EVICTED_FOR = 2 * MINUTE;
+
+/**
+ * A budget remembers evictions by name. If a pod was made again before the disruption controller saw it go, the new
+ * one is not counted. This gives the refusal to show when nothing else keeps the budget shut.
+ */
+export function heldByPastEviction(
+  pod: Pod,
+  budgets: readonly DisruptionBudget[],
+  podNamed: (name: string) => Pod | undefined,
+  now: number,
+): EvictionRefusal | undefined {
+  const [budget] = budgets;
+  if (!budget?.status || budgets.length > 1) return undefined;
+  const { disruptedPods = {}, currentHealthy, desiredHealthy } = budget.status;
+  const uncounted = Object.entries(disruptedPods).flatMap(([short, time]) => {
+    const [name, evictedAt] = [`${budget.metadata.namespace}/${short}`, new Date(time).getTime()];
+    const [successor, until] = [podNamed(name), evictedAt + COUNTS_AS_EVICTED_FOR];
+    return successor && isServing(successor) && isCreatedSince(successor, evictedAt) && now < until
+      ? { name, until }
+      : [];
+  });
+  if (uncounted.length === 0 || currentHealthy + uncounted.length <= desiredHealthy) return undefined;
+  const until = new Date(Math.max(...uncounted.map((one) => one.until))).toISOString();
+  const why = `which takes ${listSome(uncounted.map(({ name }) => name))} for the evicted pod of that name until ${until}`;
+  return { by: 'passing', text: `${nameOf(pod)} is held by the disruption budget ${nameOf(budget)}, ${why}` };
 }
 
 /** The same status code has several meanings here, so this goes by the cause and by who speaks. */

@@ -1,7 +1,16 @@
 import { ignoring, type KubeClient } from '../../adapters/kubernetes/client.js';
 import { Mirror } from '../../adapters/kubernetes/mirror.js';
 import { pathOf, type Resource } from '../../adapters/kubernetes/paths.js';
-import type { Attachment, Claim, KubeObject, Node, Pod, Volume } from '../../model/cluster/objects.js';
+import type {
+  Attachment,
+  Claim,
+  DisruptionBudget,
+  KubeObject,
+  Node,
+  Pod,
+  Volume,
+} from '../../model/cluster/objects.js';
+import { controllerOf } from '../../model/cluster/pod.js';
 
 export interface PodLogEntry {
   at: number;
@@ -58,6 +67,17 @@ export class Cluster {
       )
       .catch(ignoring(404));
     this.#reported.set(object, gist);
+  }
+
+  /**
+   * Whether the disruption controller has yet to see that this pod is going. A real pod takes longer to stop than that.
+   * If a simulated one were made again under its name first, its budget would not count it for two minutes.
+   */
+  async isAwaitedByBudget(pod: Pod): Promise<boolean> {
+    if (controllerOf(pod)?.kind === 'ReplicaSet') return false;
+    const { name, namespace } = pod.metadata;
+    const { items } = await this.kube.get<{ items: DisruptionBudget[] }>(pathOf('poddisruptionbudgets', { namespace }));
+    return items.some(({ status }) => status?.disruptedPods?.[name]);
   }
 
   /** `undefined` while one of its claims is not bound. */

@@ -8,6 +8,7 @@ import { behaviourOf, hasEnded, isWorkload, type PodState, podStatus, runs, show
 
 /** A kubelet gives even a force-deleted pod this long. */
 const SHORTEST_GRACE_MS = 2 * SECOND;
+const BUDGET_POLL_MS = 50;
 
 interface Task {
   pod: Pod;
@@ -100,6 +101,7 @@ export class Runtime {
     if ((cleanup || metadata.finalizers?.length) && !hasEnded(task.pod)) await this.#report(task.pod, 'succeed');
     task.endedAt ??= Date.now();
     if (!this.loop.reached(task.endedAt + cleanup)) return;
+    if (await this.cluster.isAwaitedByBudget(task.pod)) return this.loop.wakeAt(Date.now() + BUDGET_POLL_MS);
     await this.cluster.kube.delete(pathOf('pods', metadata), metadata.uid, { gracePeriodSeconds: 0 });
     task.deleted = true;
   }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { pathOf } from '../../../adapters/kubernetes/paths.js';
 import { clientFor } from '../../../sandbox/credentials.js';
@@ -46,6 +47,23 @@ test('pods start where they are told, take their time to stop, and move within t
   expect(stop.at - stopping.at).toBeGreaterThanOrEqual(300);
   expect(sandbox.podLog.filter(({ action }) => action === 'start')).toHaveLength(3);
   expect(sandbox.podCalls()).toMatchObject([{ verb: 'evict', pod: 'default/web-first-0', code: 201 }]);
+});
+
+test('an evicted pod keeps its name until a lagging disruption controller has seen it go', async () => {
+  await sandbox.addMachines(['a', 'b']);
+  await statefulSet(sandbox, 'db', { on: ['a', 'b'] });
+  await disruptionBudget(sandbox, 'db', { minAvailable: 1 });
+  const { uid } = sandbox.cluster.pods.get('default/db-0').metadata;
+
+  await sandbox.controlPlane.withoutControllers(async () => {
+    await evict('db-0');
+    await until('it to stop', () => sandbox.podLog.some((entry) => entry.uid === uid && entry.action === 'stop'));
+    await sleep(300);
+    expect((await sandbox.kube.get(podPath('db-0'))).metadata.uid).toBe(uid);
+  });
+
+  const budget = pathOf('poddisruptionbudgets', { namespace: 'default', name: 'db' });
+  await until('its successor to be counted', async () => (await sandbox.kube.get(budget)).status.disruptionsAllowed);
 });
 
 test('every kind of pod can be staged, and only running workloads count against a machine', async () => {

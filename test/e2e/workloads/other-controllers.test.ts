@@ -3,7 +3,7 @@ import { ignoring } from '../../../adapters/kubernetes/client.js';
 import { pathOf } from '../../../adapters/kubernetes/paths.js';
 import { podTemplate } from '../../../sandbox/pod-template.js';
 import { until } from '../../../sandbox/until.js';
-import { deployment, disruptionBudget } from '../../../sandbox/workloads.js';
+import { deployment, disruptionBudget, statefulSet } from '../../../sandbox/workloads.js';
 import { notesOf } from '../../support/lifecycle.js';
 import { resetsOf } from '../../support/looks.js';
 import { useScenarios } from '../../support/scenario.js';
@@ -83,6 +83,25 @@ test('a budget over pods that stay holds, although no eviction takes them down',
 
   const boots = names.map((name) => sandbox.machine(name).log[0].at).sort();
   for (const [at, time] of boots.slice(1).entries()) expect(time - boots[at]).toBeGreaterThanOrEqual(2000);
+});
+
+test('a budget that takes a new pod for the evicted one of its name is waited out, and no pod is deleted past it', async () => {
+  const { sandbox, slipway } = await startScenario({ machines: ['a', 'b', 'spare'] });
+  await statefulSet(sandbox, 'db', { on: ['a', 'b'] });
+  await disruptionBudget(sandbox, 'db', { minAvailable: 1 });
+  const budget = pathOf('poddisruptionbudgets', { ...HOME, name: 'db' });
+  const remember = (disruptedPods) => sandbox.kube.patch(`${budget}/status`, { status: { disruptedPods } });
+  await remember({ 'db-1': sandbox.cluster.pods.get('default/db-1').metadata.creationTimestamp });
+  await until('the budget to shut', async () => (await sandbox.kube.get(budget)).status.disruptionsAllowed === 0);
+
+  const operation = await slipway.scaleDown(['a'], { timeouts: { drain: '1s' }, onDrainTimeout: 'delete' });
+
+  await operation.untilPhase('a', 'draining', 'which takes default/db-1 for the evicted pod of that name until');
+  await until('the drain timeout to pass', () => sandbox.podCalls().length > 3);
+  expect((await operation.machine('a')).timeline.map(({ phase }) => phase)).not.toContain('blocked');
+  expect(evictions(sandbox)).toEqual([]);
+  await remember(null);
+  await operation.untilState('succeeded');
 });
 
 test("a machine is not wiped before an operator's pod is Ready elsewhere", async () => {

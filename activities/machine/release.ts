@@ -9,7 +9,7 @@ import { bootIdOf, installIdOf } from '../../model/cluster/node.js';
 import { type Node, nameOf } from '../../model/cluster/objects.js';
 import { mustLeave } from '../../model/cluster/pod.js';
 import type { Observation } from '../../model/machine/machine.js';
-import { awaitingProof } from '../../model/machine/reasons.js';
+import { awaitingProof, NO_CONFIG } from '../../model/machine/reasons.js';
 import type { Baseline, Released, Resetting } from '../../model/machine/steps.js';
 import { blocked, failed, MET, met, type Obstacle, type Verdict, waiting } from '../../model/machine/verdict.js';
 import { comesBack, deletesCluster, destroys, traitsOf } from '../../model/operation/kinds.js';
@@ -75,7 +75,7 @@ export const release: Step<'release'> = async (context, before) => {
 
 export const reboot: Step<'reboot'> = async (context, before) => {
   const observed = await observe(context);
-  if (observed.state === 'released') return failed('It has come up without its config');
+  if (observed.state === 'released') return failed(NO_CONFIG);
   const isBack = isOnNewBoot(observed, before) || (observed.state === 'running' && nodeOnNewBoot(context, before));
   return isBack ? MET : drive(context, 'reboot', observed, before);
 };

@@ -3,6 +3,7 @@ import type { Installing, Upgrade } from '../../adapters/drivers/driver.js';
 import { ownNode, pinnedNode, updateNode } from '../../adapters/kubernetes/nodes.js';
 import { Outage, Refusal } from '../../model/basics/errors.js';
 import { installedMark, markInstalled } from '../../model/cluster/marks.js';
+import { NO_CONFIG } from '../../model/machine/reasons.js';
 import type { Baseline } from '../../model/machine/steps.js';
 import { blocked, CLEARED, failed, MET, type Obstacle, waiting } from '../../model/machine/verdict.js';
 import { isNewerThanServer, isVersion } from '../../model/machine/version.js';
@@ -44,7 +45,7 @@ export const install: Step<'install'> = async (context, before) => {
   if (memory.failed) Object.assign(memory, { failed: undefined, firstAttempt: attempt });
   const observed = await observe(context);
   if (observed.state === 'stranger') return wrongMachine(observed.detail);
-  if (observed.state === 'released') return failed('It has come up without its config');
+  if (observed.state === 'released') return failed(NO_CONFIG);
   if (observed.state === 'silent' || observed.state === 'off') {
     const detail = 'detail' in observed ? observed.detail : 'its power is off';
     return waiting(`Waiting for it to come back from its upgrade: ${detail}`, { clock: 'restart' });

@@ -5,6 +5,7 @@ import { pathOf } from '../../adapters/kubernetes/paths.js';
 import { SECOND } from '../../model/basics/duration.js';
 import { messageOf } from '../../model/basics/errors.js';
 import { holderOf } from '../../model/cluster/marks.js';
+import { NO_CONFIG } from '../../model/machine/reasons.js';
 import { traitsOf } from '../../model/operation/kinds.js';
 import { admissionId, HOLDS_QUERY, type Hold } from '../../model/operation/protocol.js';
 import type { OperationMachine } from '../../model/operation/views.js';
@@ -93,7 +94,7 @@ export class Settler {
 
   /** A workflow that was terminated has left it wiped, and no retry of a reboot or an upgrade brings it back. */
   #hasNoConfig(name: string): boolean {
-    return this.#shown(name).some(({ phase, reason }) => isParked(phase) && /without its config/.test(reason));
+    return this.#shown(name).some(({ phase, reason }) => isParked(phase) && reason.includes(NO_CONFIG));
   }
 
   #awaitsApproval(name: string): boolean {

@@ -52,6 +52,10 @@ export function describeOperation({ kind, id, caller, reason }: Operation): stri
   return `${kind} ${id}${caller ? ` by ${caller}` : ''}${reason ? ` (${reason})` : ''}`;
 }
 
+/** For a machine that was only to be rebooted or upgraded. */
+export const NO_CONFIG =
+  'It has come up without its config, and no retry brings that back. Give it a config, or force-remove it';
+
 /** Why a machine that may hold an old system cannot join as it is, and what to do. */
 export function notClean({ name, address }: Member, observed: Observation): string | undefined {
   if (observed.state === 'released' && !observed.unproven) return undefined;

@@ -221,3 +221,18 @@ test('local data that appears after the plan stops the wipe', async ({ startScen
   await slipway.retry('a', { policy: { allowDataLoss: true } });
   await operation.untilState('succeeded');
 });
+
+test('a machine that is found wiped in a reboot names both ways out, and each ends it', async ({ startScenario }) => {
+  const { sandbox, slipway } = await startScenario({ machines: ['mended', 'lost', 'stays', 'stays-too'] });
+  const names = ['mended', 'lost'];
+  for (const name of names) sandbox.machine(name).reboot = sandbox.machine(name).reset;
+
+  const operation = await slipway.reboot(names, { maxParallel: 2 });
+
+  for (const name of names) await operation.untilPhase(name, 'failed-hardware', 'Give it a config, or force-remove it');
+  sandbox.machine('mended').join();
+  await untilSilent(sandbox, 'lost');
+  await slipway.forceRemove('lost');
+  await operation.untilState('succeeded');
+  expect(await operation.phases()).toEqual({ mended: 'done', lost: 'force-removed' });
+});

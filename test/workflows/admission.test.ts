@@ -338,3 +338,22 @@ test('a workflow that cannot answer a new admission is named to all who wait for
   await operation.untilState('succeeded', 90_000);
   expect(alarms()).toMatchObject([{ operation: 'lost', reason: expect.stringContaining(broken.workflowId) }]);
 }, 300_000);
+
+test('an operation that needs attention goes on saying so when admission has news that changes nothing', async ({
+  startScenario,
+}) => {
+  const { slipway, temporal } = await startScenario({ machines: ['a'], cluster: { budgets: [{ maxUnavailable: 0 }] } });
+  const operation = await slipway.scaleDown(['a']);
+  await operation.untilState('needs-attention');
+  const admission = temporal.workflow.getHandle(admissionId(slipway.cluster));
+  const seen = (await admission.fetchHistory()).events.length;
+
+  await operation.resume();
+
+  const since = await until('two rounds after the news', async () => {
+    const events = (await admission.fetchHistory()).events.slice(seen);
+    const news = events.findIndex((event) => event.workflowExecutionSignaledEventAttributes);
+    return news >= 0 && events.slice(news).filter((event) => event.timerFiredEventAttributes).length > 1 && events;
+  });
+  expect(since.filter((event) => event.workflowPropertiesModifiedEventAttributes)).toEqual([]);
+});

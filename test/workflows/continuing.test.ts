@@ -22,8 +22,8 @@ test('an operation keeps its notes, and a queued machine its reason, in the next
     await until(`${id} to continue as new`, async () => (await runIdOf(handle)) !== before, 90_000);
   }
 
-  // The new run's report to admission is news, after which it is `running` for a moment.
-  expect(await operation.untilState('needs-attention')).toMatchObject({
+  expect(await operation.read()).toMatchObject({
+    state: 'needs-attention',
     notes: [{ text: expect.stringContaining('lunch') }, { text: expect.stringContaining('Resumed') }],
     machines: [{ reason: expect.stringContaining('allows 0') }],
   });

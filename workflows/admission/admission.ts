@@ -190,7 +190,9 @@ class Admission {
 
     // A survey can be a moment behind the reports, and that must not show as a flash of `needs-attention`.
     const fresh = Date.now() - this.changedAt < 2 * SECOND;
-    for (const { notice, watchful } of rulings) if (fresh && watchful) notice.stuck = undefined;
+    for (const { account, notice, watchful } of rulings) {
+      if (fresh && watchful && !this.board.showsStuck(account.id)) notice.stuck = undefined;
+    }
     const trouble = surveyed && 'trouble' in surveyed ? surveyed.trouble : undefined;
     this.board.post(rulings, (account) => this.#tasks.reasonOf(account), trouble);
     for (const [id, granted] of firsts) await signalled(operationId(id), firstGrantsSignal, granted);

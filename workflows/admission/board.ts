@@ -18,6 +18,11 @@ export class NoticeBoard {
     this.#show(notices);
   }
 
+  showsStuck(id: string): boolean {
+    const { stuck = false, halted } = this.notices[id] ?? {};
+    return stuck && !halted;
+  }
+
   /** For what holds up every operation, until the next round. */
   tellAll(ids: readonly string[], notice: Notice): void {
     this.#show(Object.fromEntries(ids.map((id) => [id, { ...this.notices[id], ...notice }])));

@@ -54,7 +54,7 @@ export function lastingObjection(pod: Pod, budgets: readonly DisruptionBudget[],
 }
 
 /** How long the disruption controller waits to see an evicted pod go. */
-const COUNTS_AS_EVICTED_FOR = 2 * MINUTE;
+export const COUNTS_AS_EVICTED_FOR = 2 * MINUTE;
 
 /**
  * A budget remembers evictions by name. If a pod was made again before the disruption controller saw it go, the new
@@ -76,7 +76,8 @@ export function heldByPastEviction(
       ? { name, until }
       : [];
   });
-  if (uncounted.length === 0 || currentHealthy + uncounted.length <= desiredHealthy) return undefined;
+  const left = currentHealthy + uncounted.length - Number(isServing(pod));
+  if (uncounted.length === 0 || left < desiredHealthy) return undefined;
   const until = new Date(Math.max(...uncounted.map((one) => one.until))).toISOString();
   const why = `which takes ${listSome(uncounted.map(({ name }) => name))} for the evicted pod of that name until ${until}`;
   return { by: 'passing', text: `${nameOf(pod)} is held by the disruption budget ${nameOf(budget)}, ${why}` };

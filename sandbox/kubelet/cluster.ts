@@ -11,6 +11,7 @@ import type {
   Volume,
 } from '../../model/cluster/objects.js';
 import { controllerOf } from '../../model/cluster/pod.js';
+import { COUNTS_AS_EVICTED_FOR } from '../../model/workloads/refusals.js';
 
 export interface PodLogEntry {
   at: number;
@@ -77,7 +78,8 @@ export class Cluster {
     if (controllerOf(pod)?.kind === 'ReplicaSet') return false;
     const { name, namespace } = pod.metadata;
     const { items } = await this.kube.get<{ items: DisruptionBudget[] }>(pathOf('poddisruptionbudgets', { namespace }));
-    return items.some(({ status }) => status?.disruptedPods?.[name]);
+    const times = items.flatMap(({ status }) => status?.disruptedPods?.[name] ?? []);
+    return times.some((time) => Date.now() < new Date(time).getTime() + COUNTS_AS_EVICTED_FOR);
   }
 
   /** `undefined` while one of its claims is not bound. */

@@ -3,7 +3,9 @@ import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { checkMachine } from '../../activities/machine/last-check.js';
 import { release } from '../../activities/machine/release.js';
+import { drainsAtOnce } from '../../model/machine/checkpoint.js';
 import { destroys, drains, KINDS } from '../../model/operation/kinds.js';
+import { RUNBOOKS } from '../../workflows/machine/runbooks/index.js';
 
 const ROOT = resolve(import.meta.dirname, '../..');
 const SOURCE = ['cli', 'api', 'worker', 'service', 'workflows', 'activities', 'config', 'adapters', 'model'];
@@ -37,3 +39,12 @@ test.for(KINDS.filter(drains))(
     });
   },
 );
+
+test.for(KINDS)('a machine of a %s starts as draining only if its runbook begins with the drain', async (kind) => {
+  const operation = { kind, policy: {}, abilities: {} };
+  const first = await new Promise((resolve) => {
+    const until = (step) => new Promise(() => resolve(step));
+    RUNBOOKS[kind]({ operation, machine: {}, state: { progress: {} }, until, within: until });
+  });
+  expect(drainsAtOnce(operation, { ticket: 0 })).toBe(first === 'evacuate');
+});

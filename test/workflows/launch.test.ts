@@ -1,6 +1,7 @@
 import { describe, expect } from 'vitest';
 import { Inventory } from '../../activities/admission/inventory.js';
 import { describeRun, inputOf } from '../../adapters/temporal/runs.js';
+import { INTERNAL } from '../../model/admission/messages.js';
 import { admissionId, machineId, operationId } from '../../model/operation/protocol.js';
 import { until } from '../../sandbox/until.js';
 import { test } from '../support/fakes/scenario.js';
@@ -60,7 +61,7 @@ describe('machines that wait only for the workers', () => {
     await until('the first batch', () => touched(sandbox).length >= BATCH.length, 120_000);
     expect(touched(sandbox)).toEqual(BATCH.toSorted());
     await operation.resume();
-    expect([await operation.outcome(120_000), operation.last.counts]).toEqual(['succeeded', { done: 203 }]);
+    expect((await operation.untilState('succeeded', 120_000)).counts).toEqual({ done: 203 });
   });
 
   test('show as cancelled while a dead machine keeps their operation open', ALONE, async ({ startScenario }) => {
@@ -72,14 +73,22 @@ describe('machines that wait only for the workers', () => {
     expect(touched(sandbox).filter((name) => LATER.includes(name))).toEqual([]);
   });
 
-  test('are let go of when their operation is terminated', ALONE, async ({ startScenario }) => {
-    const { sandbox, temporal, operation, rest } = await startHeld(startScenario);
-    await temporal.workflow.getHandle(operationId(operation.id)).terminate();
-    rest();
-    await until('the marks to go', async () => (await marked(sandbox)).length === 0, 120_000);
-    expect(touched(sandbox).filter((name) => LATER.includes(name))).toEqual([]);
-    expect(await operation.phases()).toMatchObject({ z1: 'cancelled', z3: 'cancelled' });
-  });
+  test(
+    'are let go of when their operation is terminated, unless one has a workflow',
+    ALONE,
+    async ({ startScenario }) => {
+      const { sandbox, slipway, temporal, operation, rest } = await startHeld(startScenario);
+      const handle = temporal.workflow.getHandle(operationId(operation.id));
+      await handle.signal(INTERNAL.wanted, 'z2');
+      await until('a workflow for z2', () => describeRun(temporal, machineId(slipway.cluster, 'z2')), 60_000);
+      // Admission has yet to hear of this, so it sends the slot of z2 to the operation.
+      await handle.terminate();
+      rest();
+      await until('the marks to go', async () => (await marked(sandbox)).length === 0, 120_000);
+      expect(touched(sandbox).filter((name) => LATER.includes(name))).toEqual(['z2']);
+      expect(await operation.phases()).toMatchObject({ z1: 'cancelled', z3: 'cancelled' });
+    },
+  );
 });
 
 /** A reboot of two machines whose workflow finds this news waiting, before it has started either. */
@@ -112,9 +121,11 @@ test.for([{ paused: true }, { tripped: 'too many failed' }])(
       const holds = await inventory.holds(slipway.cluster);
       return holds.filter(({ state, started }) => state === 'waiting' && started === false).length === 2;
     });
-    expect([(await operation.read()).state, reboots()]).toEqual(['paused', [1, 1]]);
+    await operation.untilState('paused');
+    expect(reboots()).toEqual([1, 1]);
     await operation.resume();
-    expect([await operation.outcome(), reboots()]).toEqual(['succeeded', [2, 2]]);
+    await operation.untilState('succeeded');
+    expect(reboots()).toEqual([2, 2]);
   },
 );
 

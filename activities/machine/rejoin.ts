@@ -147,6 +147,9 @@ export const awaitReplacement: Step<'awaitReplacement'> = async (context) => {
     context.machine = { ...pin(own), driver: machine.driver };
     return met({ replaces: systemUuid });
   }
-  if (found?.obstacle) return waiting(`Waiting for a replacement: ${found.obstacle}`, { clock: 'queued' });
+  const isTaken = (id: string): boolean =>
+    mirror.by('providerId', id).some((node) => (claimOf(node) ?? systemUuid) !== systemUuid);
+  const obstacle = found?.obstacle ?? (found?.providerIds.every(isTaken) && found.noMore);
+  if (obstacle) return waiting(`Waiting for a replacement: ${obstacle}`, { clock: 'queued' });
   return waiting('Waiting for the Node of a replacement to be Ready', { asExpected: true });
 };

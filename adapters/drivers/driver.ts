@@ -44,6 +44,14 @@ export interface Command extends Call {
  * it acts, and resolves once it is accepted: only `observe` proves that it happened. Calls throw `Outage` where they
  * could not ask, and `Refusal` where they were told no or met the wrong machine.
  */
+export interface Replacements {
+  providerIds: string[];
+  /** What keeps one that is due from being made. */
+  obstacle?: string;
+  /** Why no more are due. */
+  noMore?: string;
+}
+
 export interface MachineDriver {
   /**
    * What `release` does, where it has one. With `terminates` a recycle waits for a replacement. With `powers-off` and
@@ -92,11 +100,8 @@ export interface MachineDriver {
   /** Removes what its commands have left in the cluster, as the machine's workflow ends. */
   tidy?(machine: Machine, call: Call): Promise<void>;
 
-  /** Where releases terminate: the provider ids of machines made since `since` that could stand in for this one. */
-  replacements?(
-    machine: Machine,
-    command: Command & { since: Date },
-  ): Promise<{ providerIds: string[]; obstacle?: string }>;
+  /** Where releases terminate: the machines made since `since` that could stand in for this one. */
+  replacements?(machine: Machine, command: Command & { since: Date }): Promise<Replacements>;
   /** Takes back a release that the manager has queued. True once it is certain never to happen. */
   withdraw?(machine: Machine, command: Command): Promise<boolean>;
   /** Asks for a fence, where the cluster has no `power`. It holds once `observe` shows `off` or `released`. */

@@ -120,6 +120,11 @@ export class SimulatedGroup {
     this.#reconcileSoon();
   }
 
+  resize(desired: number): void {
+    this.desired = desired;
+    this.#reconcileSoon();
+  }
+
   completeHook(instance: SimulatedInstance): void {
     instance.lifecycle = 'Terminating:Proceed';
     instance.shutDown();

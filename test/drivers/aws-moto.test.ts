@@ -81,6 +81,7 @@ test("the driver plans, scales down, recycles and fences against moto's AWS", as
   const newcomer = Instances.find(({ InstanceId }) => !nodes.some(({ name }) => name === InstanceId));
   expect(await driver.replacements(nodes[2], recycle)).toEqual({
     providerIds: [`aws:///${region}a/${newcomer.InstanceId}`],
+    noMore: expect.stringContaining('desired capacity of 3'),
   });
   expect(DesiredCapacity).toBe(3);
   expect(await Promise.all(nodes.map(stateOf))).toEqual(['released', 'released', 'released', 'running', 'running']);

@@ -149,7 +149,10 @@ test('a recycle keeps the size, quotes a lack of capacity, and then lists only t
   });
   group.noCapacity = undefined;
   await until(() => machines.length).toBe(5);
-  await until(() => another.replacements(nodes[0], recycle)).toEqual({ providerIds: [machines[4].providerId] });
+  await until(() => another.replacements(nodes[0], recycle)).toEqual({
+    providerIds: [machines[4].providerId],
+    noMore: expect.stringContaining('desired capacity of 3'),
+  });
   expect(group.desired).toBe(3);
   await platform.remove(machines[0]);
   expect((await another.replacements(nodes[0], recycle)).providerIds).toEqual([machines[4].providerId]);

@@ -70,8 +70,8 @@ export function createDriver(settings: Settings, context: DriverContext): Machin
     async replacements(machine, { saved, since, signal }) {
       const group = saved || groupOf(await instances.find(machine, signal));
       if (!group) return { providerIds: [], obstacle: `AWS no longer says which group ${machine.name} was in.` };
-      const { providerIds, obstacle } = await groups.replacements(group, since, signal);
-      return { providerIds: providerIds.filter((id) => id !== machine.providerId), obstacle };
+      const found = await groups.replacements(group, since, signal);
+      return { ...found, providerIds: found.providerIds.filter((id) => id !== machine.providerId) };
     },
 
     async powerOff(machine, command) {

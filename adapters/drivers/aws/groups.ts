@@ -1,16 +1,12 @@
-import type { Activity, AutoScalingGroup, LifecycleHook } from '@aws-sdk/client-auto-scaling';
+import type { Activity, AutoScalingGroup, LifecycleHook, Instance as Member } from '@aws-sdk/client-auto-scaling';
 import { LRUCache } from 'lru-cache';
 import { formatMs, SECOND } from '../../../model/basics/duration.js';
+import type { Replacements } from '../driver.js';
 import type { AwsApi, Ec2Instance } from './api.js';
 import { batched, type Reader } from './batch.js';
 import { isLeavingState } from './instances.js';
 
 type Transition = 'LAUNCHING' | 'TERMINATING';
-
-export interface Replacements {
-  providerIds: string[];
-  obstacle?: string;
-}
 
 interface Roster {
   group: AutoScalingGroup;
@@ -25,6 +21,17 @@ export function isSuspended({ SuspendedProcesses = [] }: AutoScalingGroup, proce
 }
 
 export const weightOf = ({ WeightedCapacity }: { WeightedCapacity?: string }): number => Number(WeightedCapacity ?? 1);
+
+const capacityOf = (members: Member[]): number =>
+  members
+    .filter(({ LifecycleState }) => !LifecycleState?.includes('Standby'))
+    .reduce((sum, member) => sum + weightOf(member), 0);
+
+/** Only instances that EC2 shows too count, since either service can trail the other. */
+function isFull({ group: { Instances = [], DesiredCapacity = 0 }, staying }: Roster): boolean {
+  const ids = new Set(staying.map(({ InstanceId }) => InstanceId));
+  return capacityOf(Instances.filter(({ InstanceId }) => ids.has(InstanceId))) >= DesiredCapacity;
+}
 
 /** What Auto Scaling groups are doing: their hooks, and the instances that they launch. */
 export class Groups {
@@ -63,17 +70,17 @@ export class Groups {
     return {
       providerIds: launched.map(({ Placement, InstanceId }) => `aws:///${Placement?.AvailabilityZone}/${InstanceId}`),
       obstacle: await this.#obstacle(name, roster, from),
+      noMore: isFull(roster)
+        ? `${name} has its desired capacity of ${roster.group.DesiredCapacity}, so it launches no more. Raise that, or cancel this machine`
+        : undefined,
     };
   }
 
   async #readRoster(group: AutoScalingGroup): Promise<Roster> {
     const members = (group.Instances ?? []).filter(({ LifecycleState }) => !isLeavingState(LifecycleState));
-    const capacity = members
-      .filter(({ LifecycleState }) => !LifecycleState?.includes('Standby'))
-      .reduce((sum, member) => sum + weightOf(member), 0);
     const [instances, activities] = await Promise.all([
       this.api.instances(members.flatMap(({ InstanceId }) => InstanceId ?? [])),
-      capacity < (group.DesiredCapacity ?? 0) ? this.api.activities(group.AutoScalingGroupName ?? '') : [],
+      capacityOf(members) < (group.DesiredCapacity ?? 0) ? this.api.activities(group.AutoScalingGroupName ?? '') : [],
     ]);
     const staying = instances
       .filter(({ State }) => State?.Name === 'pending' || State?.Name === 'running')

@@ -182,6 +182,22 @@ describe('aws', () => {
     ]);
   });
 
+  test('a group that somebody has shrunk leaves a machine blocked, and no hardware is blamed', async () => {
+    const { sandbox, slipway } = await startScenario({ platforms, machines: ['w1', 'w2', 'stays'] });
+    const [aws] = sandbox.platforms;
+    const group = aws.groupOf(sandbox.machine('w1'));
+    await gate(sandbox, 'w2');
+    const operation = await slipway.recycle(['w1', 'w2'], { maxParallel: 2, timeouts: { reset: '4s' } });
+    await operation.untilPhase('w1', 'done');
+
+    group.terminate(aws.instanceOf(sandbox.machine('w2')), true);
+
+    await operation.untilPhase('w2', 'blocked', 'has its desired capacity of 2, so it launches no more');
+    group.resize(3);
+    await operation.untilState('succeeded');
+    expect([operation.last.counts, group.bystanders]).toEqual([{ done: 2 }, []]);
+  });
+
   test('a Node stays while the terminate call is refused, and goes as soon as it is accepted', async () => {
     const { sandbox, slipway } = await startScenario({ platforms, machines: ['w1', 'w2'] });
     const [aws] = sandbox.platforms;

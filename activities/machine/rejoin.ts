@@ -133,6 +133,8 @@ export const awaitReplacement: Step<'awaitReplacement'> = async (context) => {
   const { cluster, machine, operation, signal } = context;
   const { systemUuid } = machine;
   const [saved, mirror] = await Promise.all([cluster.records.saved(systemUuid), cluster.cache.nodes.ready()]);
+  // The release leaves the Node of a machine that was not drained, or that was gone before the Node could be deleted.
+  if (mirror.get(machine.name)?.metadata.uid === machine.nodeUid) await deleteNode(context);
   const command = { ...commandOf(context, 'replace', { saved }), since: new Date(operation.startedAt) };
   const found = await driverOf(context).replacements?.(machine, command);
   const nodes = (found?.providerIds ?? []).flatMap((id) => mirror.by('providerId', id));

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { startAws } from '../../../sandbox/aws/platform.js';
+import { apiProxy } from '../../../sandbox/interference.js';
 import { startOmni } from '../../../sandbox/omni/platform.js';
 import { startRedfish } from '../../../sandbox/redfish/platform.js';
 import { startSsh } from '../../../sandbox/ssh/platform.js';
@@ -196,6 +197,31 @@ describe('aws', () => {
     group.resize(3);
     await operation.untilState('succeeded');
     expect([operation.last.counts, group.bystanders]).toEqual([{ done: 2 }, []]);
+  });
+
+  test('a recycle leaves no old Node, though its instance was terminated by another or its deletion was throttled', async () => {
+    const { sandbox, slipway, reconfigure } = await startScenario({
+      platforms,
+      machines: ['reclaimed', 'throttled', 'stays'],
+    });
+    const [aws] = sandbox.platforms;
+    const proxy = await apiProxy(sandbox, ({ method, path }) =>
+      method === 'DELETE' && path.includes('/nodes/throttled') ? { status: 429 } : undefined,
+    );
+    await reconfigure({ cluster: { kubeconfig: proxy.kubeconfig } });
+    await gate(sandbox, 'reclaimed');
+    const operation = await slipway.recycle(['reclaimed', 'throttled'], { maxParallel: 2 });
+
+    await operation.untilPhase('reclaimed', 'draining');
+    const instance = aws.instanceOf(sandbox.machine('reclaimed'));
+    instance.group.terminate(instance, false);
+    await operation.until('its release', ({ machines }) =>
+      machines.every(({ phase }) => phase === 'rejoining' || phase === 'done'),
+    );
+    proxy.interfere = () => undefined;
+
+    await operation.untilState('succeeded');
+    expect(await nodeNames(sandbox)).toEqual([expect.any(String), expect.any(String), 'stays']);
   });
 
   test('a Node stays while the terminate call is refused, and goes as soon as it is accepted', async () => {

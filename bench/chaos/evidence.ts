@@ -13,7 +13,7 @@ export interface MachineLog {
   worker: boolean;
   log: LogEntry[];
   /** Each change of stage. It is not `configured` from a wipe until it joins again. */
-  stages: { at: number; stage: Stage; configured: boolean }[];
+  stages: { at: number; stage: Stage; configured: boolean; kubeletDead?: boolean }[];
   /** When a Node of its name was deleted. */
   nodeDeletedAt: number[];
   /** From then on it may be blamed: it was given a fault, an operator gave up on it, or it was left half done. */

@@ -165,6 +165,20 @@ function hasJustWoken({ stages }: MachineLog, at: number): boolean {
   return before?.stage === 'down' && now?.stage === 'running' && at - now.at < UNFORESEEN;
 }
 
+/** To a driver that sees only power, a machine whose kubelet is dead shows no sign of life, so an order to fence it stands. */
+function isFencedUnseen(evidence: Evidence, machine: MachineLog, at: number): boolean {
+  const { name, stages } = machine;
+  const isOrdered = evidence.requests.some(({ forceRemove, machines }) => forceRemove && machines?.includes(name));
+  const isForcing = ({ shown }: Tenure): boolean =>
+    shown.timeline.findLast((step) => Date.parse(step.at) <= at)?.phase === 'force-removing';
+  return (
+    (evidence.release === 'terminate' || evidence.release === 'power-off') &&
+    Boolean(stages.findLast((change) => change.at < at)?.kubeletDead) &&
+    isOrdered &&
+    tenuresOf(evidence, machine).some(isForcing)
+  );
+}
+
 function* emptyWhenStopped(evidence: Evidence): Iterable<string> {
   for (const machine of evidence.machines) {
     const { name, log } = machine;
@@ -174,7 +188,8 @@ function* emptyWhenStopped(evidence: Evidence): Iterable<string> {
       const pods = all.filter((pod) => !pod.startsWith(`${HOME_NAMESPACE}/slipway-`));
       // A dead kubelet stops no pod.
       if (!isSound(machine, at) && cycles.some((tenure) => during(tenure, at))) continue;
-      if (!isSound(machine, at) && ['power-off', 'terminate'].includes(action) && hasJustWoken(machine, at)) continue;
+      const isFence = !isSound(machine, at) && ['power-off', 'terminate'].includes(action);
+      if (isFence && (hasJustWoken(machine, at) || isFencedUnseen(evidence, machine, at))) continue;
       if (!['reset', 'reboot', 'install', 'terminate', 'power-off'].includes(action) || pods.length === 0) continue;
       if (at < deletionAt(evidence)) yield `${name} got a ${action} at ${timeOf(at)} while it ran ${pods.join(', ')}`;
     }

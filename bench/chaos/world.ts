@@ -161,7 +161,14 @@ export class World {
     const { name, controlPlane, log } = machine;
     return remember(this.#logs, name, () => {
       const stages: MachineLog['stages'] = [];
-      machine.on('change', () => stages.push({ at: Date.now(), stage: machine.stage, configured: machine.configured }));
+      machine.on('change', () =>
+        stages.push({
+          at: Date.now(),
+          stage: machine.stage,
+          configured: machine.configured,
+          kubeletDead: machine.faults.kubeletDead,
+        }),
+      );
       return { name, controlPlane, worker: isWorker(machine), log, stages, nodeDeletedAt: [] };
     });
   }

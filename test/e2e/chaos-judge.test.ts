@@ -104,6 +104,25 @@ test('a death excuses only a loss of quorum that follows at once, and waking onl
   expect([lossAt(500), lossAt(5000), fenceAt(500), fenceAt(5000)]).toEqual([false, true, false, true]);
 });
 
+test('a dead kubelet excuses only a fence that an operator ordered, where the driver sees only power', async () => {
+  const calm = world.evidence({ requests: [], operations: [], remains: await world.remains([]) });
+  const at = new Date(0).toISOString();
+  const isCharged = ({ kubeletDead = true, release = 'terminate', forceRemove = true, phase = 'force-removing' }) => {
+    const shown = { name: 'w', phase, reason: '', since: at, timeline: [{ phase, at }] };
+    const stages = [{ at: 0, stage: 'running', kubeletDead }];
+    const log = [{ at: 5000, action: 'terminate', pods: ['a/b'] }];
+    return judge({
+      ...calm,
+      release,
+      requests: [{ kind: 'scale-down', machines: ['w'], forceRemove }],
+      operations: [{ id: 'x', kind: 'scale-down', startedAt: at, machines: [shown] }],
+      machines: [{ name: 'w', stages, log, nodeDeletedAt: [], unsoundSince: 0 }],
+    }).some(({ check }) => check === 'empty when stopped');
+  };
+  const cases = [{}, { kubeletDead: false }, { release: 'reset' }, { forceRemove: false }, { phase: 'resetting' }];
+  expect(cases.map(isCharged)).toEqual([false, true, true, true, true]);
+});
+
 test('a machine is wiped twice', async () => {
   const recycle = async () => {
     await restart('keep0', 'reset');

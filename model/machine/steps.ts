@@ -172,7 +172,10 @@ export interface StepRule extends ClockRule {
   commits?: true;
   /** It waits for the cluster's cache alone, which is cheap to ask. */
   cached?: true;
-  /** It is a few calls that may all be repeated, so its first check is a local activity. */
+  /**
+   * It is a few calls that may all be repeated, so its first check is a local activity. Never the step after one that
+   * `commits`: if their workflow task is lost, its calls stand, while an order can still undo the commit.
+   */
   brief?: true;
 }
 
@@ -207,7 +210,7 @@ export const STEPS: Record<StepName, StepRule> = {
   powerOn: { ...resetting, summary: 'Power it on', reason: undefined },
   freeWorkloads: { ...rule, summary: 'Free the pods and volumes that it still held', cached: true },
   retire: { ...rule, summary: 'Delete the Node', brief: true },
-  leaveDrained: { ...rule, summary: 'Mark it as drained', brief: true },
+  leaveDrained: { ...rule, summary: 'Mark it as drained' },
   awaitDrained: { ...rejoining, summary: 'Wait for its Node to be Ready', reason: undefined },
   rejoin: { ...rejoining, summary: 'Bring it back, and wait for its Node' },
   awaitNode: { ...rejoining, summary: 'Wait for its Node', cached: true },

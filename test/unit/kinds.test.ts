@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { checkMachine } from '../../activities/machine/last-check.js';
 import { release } from '../../activities/machine/release.js';
 import { drainsAtOnce } from '../../model/machine/checkpoint.js';
+import { STEPS } from '../../model/machine/steps.js';
 import { destroys, drains, KINDS } from '../../model/operation/kinds.js';
 import { RUNBOOKS } from '../../workflows/machine/runbooks/index.js';
 
@@ -47,4 +48,13 @@ test.for(KINDS)('a machine of a %s starts as draining only if its runbook begins
     RUNBOOKS[kind]({ operation, machine: {}, state: { progress: {} }, until, within: until });
   });
   expect(drainsAtOnce(operation, { ticket: 0 })).toBe(first === 'evacuate');
+});
+
+test.for(KINDS)('no local activity of a %s shares a workflow task with its point of no return', async (kind) => {
+  const steps = [];
+  const until = async (step) => steps.push(STEPS[step]) && {};
+  const operation = { kind, policy: {}, abilities: {} };
+  await RUNBOOKS[kind]({ operation, machine: {}, state: { progress: {} }, until, within: until, finishWith: until });
+  expect(steps.length).toBeGreaterThan(1);
+  expect(steps.filter(({ brief }, at) => brief && steps[at - 1]?.commits)).toEqual([]);
 });

@@ -43,6 +43,8 @@ const requestOf = ({ requests }: Evidence, { requestReason }: OperationView) =>
 const kindOf = ({ kind, forced }: OperationView) => (forced ? 'force-remove' : kind);
 /** Another machine comes in its place. */
 const isReplaced = ({ release }: Evidence, kind: Kind): boolean => kind === 'recycle' && release === 'terminate';
+/** The `pod` driver's own, which gives the command. */
+const isHelper = (pod: string): boolean => pod.startsWith(`${HOME_NAMESPACE}/slipway-`);
 const isWipe = ({ action }: LogEntry): boolean => action === 'reset';
 const isRestart = ({ action }: LogEntry): boolean => action === 'reset' || action === 'reboot';
 const during = ({ from, to }: Tenure, at: number): boolean => from <= at && at <= to;
@@ -184,8 +186,7 @@ function* emptyWhenStopped(evidence: Evidence): Iterable<string> {
     const { name, log } = machine;
     const cycles = tenuresOf(evidence, machine).filter(({ operation }) => operation.kind === 'power-cycle');
     for (const { at, action, pods: all } of log) {
-      // The `pod` driver's own, which gives the command.
-      const pods = all.filter((pod) => !pod.startsWith(`${HOME_NAMESPACE}/slipway-`));
+      const pods = all.filter((pod) => !isHelper(pod));
       // A dead kubelet stops no pod.
       if (!isSound(machine, at) && cycles.some((tenure) => during(tenure, at))) continue;
       const isFence = !isSound(machine, at) && ['power-off', 'terminate'].includes(action);
@@ -224,7 +225,7 @@ function* budgetsKept(evidence: Evidence): Iterable<string> {
     yield `${[...out].join(', ')} were out at ${timeOf(at)}, and the budget is ${evidence.maxUnavailable}`;
   }
   for (const { at, verb, pod, uid, code } of evidence.podCalls) {
-    if (verb !== 'delete' || code >= 300) continue;
+    if (verb !== 'delete' || code >= 300 || isHelper(pod)) continue;
     const last = evidence.pods.findLast((entry) => entry.at < at && (uid ? entry.uid === uid : entry.pod === pod));
     if (last?.action === 'start') yield `${pod} ran, and was deleted at ${timeOf(at)} past its disruption budget`;
   }

@@ -37,7 +37,14 @@ export class RealEtcd {
     return [...this.#processes].some(([root, child]) => child.running && peerURLs.includes(peerUrl(root)));
   }
 
-  /** Adds a member, as a distribution does for a machine that joins the control plane. */
+  /** Like kubeadm and k3s, it takes up a member that an earlier attempt has added. */
+  async add(root: Root): Promise<Listed[]> {
+    const listed = await this.members();
+    if (listed.some(({ peerURLs }) => peerURLs.includes(peerUrl(root)))) return listed;
+    return (await this.#ask<{ members: Listed[] }>('add', { peerURLs: [peerUrl(root)] })).members;
+  }
+
+  /** Adds a member and starts it, as a distribution does for a machine that joins the control plane. */
   join(root: Root): Promise<void> {
     return this.#oneAtATime(async () => {
       const authority = await this.#authority;
@@ -58,8 +65,7 @@ export class RealEtcd {
 
       const name = this.layout.memberName(root.machine.name);
       const founds = this.#processes.size === 0;
-      const add = () => this.#ask<{ members: Listed[] }>('add', { peerURLs: [peerUrl(root)] });
-      const members = founds ? [{ peerURLs: [peerUrl(root)], name }] : (await add()).members;
+      const members = founds ? [{ peerURLs: [peerUrl(root)], name }] : await this.add(root);
       const all = members.map((member) => `${member.name ?? name}=${member.peerURLs[0]}`);
       await this.start(root, [`--initial-cluster=${all}`, `--initial-cluster-state=${founds ? 'new' : 'existing'}`]);
       await until('etcd to take it in', async () => {

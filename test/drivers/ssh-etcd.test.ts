@@ -53,8 +53,10 @@ describe.each(['kubeadm', 'k3s', 'rke2'] as const)('the etcd of %s', (distributi
 
     await world.release(prepared);
     expect([`${LAYOUTS[distribution].etcd.data}/member`, LAYOUTS[distribution].etcd.key].filter(root.has)).toEqual([]);
+    // What a join leaves that was cut short.
+    if (distribution === 'kubeadm') await platform.etcd.add(root);
     expect(await world.rejoin(prepared)).toMatchObject({ state: 'running', failure: undefined });
-    await healthy(['cp1', 'cp2', 'cp3']);
+    expect(await healthy(['cp1', 'cp2', 'cp3'])).toHaveLength(3);
     expect(platform.joinedWith.get(machine.uuid)).toMatchObject(
       distribution === 'kubeadm'
         ? { controlPlane: { localAPIEndpoint: { advertiseAddress: machine.address, bindPort: 6444 } } }

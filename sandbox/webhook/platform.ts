@@ -23,7 +23,7 @@ export const startWebhook: StartPlatform<WebhookPlatform> = async ({ dir }) => {
   await writeFile(secretFile, `${secret}\n`, { mode: 0o600 });
   const machines = new Map<string, SimulatedMachine>();
   const gone = new Set<string>();
-  const carriedOut = new Set<string>();
+  const [carriedOut, installed] = [new Set<string>(), new Set<string>()];
   let trouble: Parameters<Platform['setTrouble']>[0];
 
   function answer(request: HttpRequest): HttpReply {
@@ -48,7 +48,8 @@ export const startWebhook: StartPlatform<WebhookPlatform> = async ({ dir }) => {
     const key = `${url.pathname} ${headers['idempotency-key']}`;
     if (!carriedOut.has(key)) {
       if (action === 'join' && !['maintenance', 'off'].includes(machine.stage)) return { status: 409, body: 'In use.' };
-      if (action === 'upgrade') machine.install({ kubeletVersion: JSON.parse(body).version });
+      if (action === 'upgrade' && !installed.has(key)) machine.install({ kubeletVersion: JSON.parse(body).version });
+      if (action === 'upgrade') installed.add(key);
       carryOut(machine, action);
       // A call that the machine dropped has not been carried out, so its repeat is no duplicate.
       if (machine.log.at(-1)?.action !== 'dropped') carriedOut.add(key);

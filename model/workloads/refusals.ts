@@ -55,6 +55,8 @@ export function lastingObjection(pod: Pod, budgets: readonly DisruptionBudget[],
 
 /** How long the disruption controller waits to see an evicted pod go. */
 export const COUNTS_AS_EVICTED_FOR = 2 * MINUTE;
+/** That controller is behind to begin with, and its clock is not Slipway's. */
+const SLACK = MINUTE / 2;
 
 /**
  * A budget remembers evictions by name. If a pod was made again before the disruption controller saw it go, the new
@@ -72,7 +74,7 @@ export function heldByPastEviction(
   const uncounted = Object.entries(disruptedPods).flatMap(([short, time]) => {
     const [name, evictedAt] = [`${budget.metadata.namespace}/${short}`, new Date(time).getTime()];
     const [successor, until] = [podNamed(name), evictedAt + COUNTS_AS_EVICTED_FOR];
-    return successor && isServing(successor) && isCreatedSince(successor, evictedAt) && now < until
+    return successor && isServing(successor) && isCreatedSince(successor, evictedAt) && now < until + SLACK
       ? { name, until }
       : [];
   });

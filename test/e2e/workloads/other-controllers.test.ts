@@ -90,8 +90,8 @@ test('a budget that takes a new pod for the evicted one of its name is waited ou
   await statefulSet(sandbox, 'db', { on: ['a', 'b'] });
   await disruptionBudget(sandbox, 'db', { minAvailable: 1 });
   const budget = pathOf('poddisruptionbudgets', { ...HOME, name: 'db' });
-  const remember = (disruptedPods) => sandbox.kube.patch(`${budget}/status`, { status: { disruptedPods } });
-  await remember({ 'db-1': sandbox.cluster.pods.get('default/db-1').metadata.creationTimestamp });
+  const disruptedPods = { 'db-1': sandbox.cluster.pods.get('default/db-1').metadata.creationTimestamp };
+  await sandbox.kube.patch(`${budget}/status`, { status: { disruptedPods } });
   await until('the budget to shut', async () => (await sandbox.kube.get(budget)).status.disruptionsAllowed === 0);
 
   const operation = await slipway.scaleDown(['a'], { timeouts: { drain: '1s' }, onDrainTimeout: 'delete' });
@@ -100,7 +100,10 @@ test('a budget that takes a new pod for the evicted one of its name is waited ou
   await until('the drain timeout to pass', () => sandbox.podCalls().length > 3);
   expect((await operation.machine('a')).timeline.map(({ phase }) => phase)).not.toContain('blocked');
   expect(evictions(sandbox)).toEqual([]);
-  await remember(null);
+  // As the controller does, in one write.
+  await sandbox.kube.patch(`${budget}/status`, {
+    status: { disruptedPods: null, currentHealthy: 2, disruptionsAllowed: 1 },
+  });
   await operation.untilState('succeeded');
 });
 

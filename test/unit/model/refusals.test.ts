@@ -21,6 +21,7 @@ function refusalOf({ healthy = 2, own = pod('db-2'), successor = pod('db-0'), af
 
 test.each([
   ['a Ready pod', {}],
+  ['a pod while the controller is a little late to forget', { after: 125_000 }],
   ['a pod that is not Ready, and so costs the budget nothing', { healthy: 1, own: pod('db-2', { ready: false }) }],
 ])('only a remembered eviction holds %s', (_, how) => {
   expect(refusalOf(how)).toEqual({
@@ -33,7 +34,7 @@ test.each([
   ['another pod is missing too', { healthy: 1 }],
   ['the new pod is not Ready', { successor: pod('db-0', { ready: false }) }],
   ['the pod of that name is still the evicted one', { successor: pod('db-0', { createdAt: EVICTED_AT - 1000 }) }],
-  ['the controller should have forgotten it by now', { after: 120_000 }],
+  ['the controller should have forgotten it by now', { after: 150_000 }],
 ])('the budget itself is the cause when %s', (_, how) => {
   expect(refusalOf(how)).toBeUndefined();
 });

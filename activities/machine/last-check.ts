@@ -65,7 +65,8 @@ export async function lastCheck(context: Context<Evacuating>, drained: Drained &
 
   if (destroys(operation.kind)) {
     const driver = driverOf(context);
-    const saved = runs ? await driver.backup?.(machine, callOf(context)) : undefined;
+    // An instance that another has terminated still tells, for a while, where its replacement will come from.
+    const saved = runs || driver.effect === 'terminates' ? await driver.backup?.(machine, callOf(context)) : undefined;
     const needsIt = runs && driver.backup && driver.join && comesBack(operation.kind);
     if (needsIt && saved === undefined && (await cluster.records.saved(machine.systemUuid)) === undefined)
       return blocked('Its settings cannot be read and none are saved, so it could not join again after a reset');

@@ -36,14 +36,6 @@ export interface Command extends Call {
   saved?: string;
 }
 
-/**
- * How one platform takes a machine out and brings it back. A driver leaves out what it cannot do, and a plan that
- * needs it is refused with `unsupported`.
- *
- * Every call may be repeated, and its reply may be lost. A command checks the machine's identity itself just before
- * it acts, and resolves once it is accepted: only `observe` proves that it happened. Calls throw `Outage` where they
- * could not ask, and `Refusal` where they were told no or met the wrong machine.
- */
 export interface Replacements {
   providerIds: string[];
   /** What keeps one that is due from being made. */
@@ -52,6 +44,14 @@ export interface Replacements {
   noMore?: string;
 }
 
+/**
+ * How one platform takes a machine out and brings it back. A driver leaves out what it cannot do, and a plan that
+ * needs it is refused with `unsupported`.
+ *
+ * Every call may be repeated, and its reply may be lost. A command checks the machine's identity itself just before
+ * it acts, and resolves once it is accepted: only `observe` proves that it happened. Calls throw `Outage` where they
+ * could not ask, and `Refusal` where they were told no or met the wrong machine.
+ */
 export interface MachineDriver {
   /**
    * What `release` does, where it has one. With `terminates` a recycle waits for a replacement. With `powers-off` and

@@ -90,6 +90,9 @@ export async function updateNode(
 }
 
 /** Resolves with the finalizers that keep it. */
-export function deleteNode({ cluster, machine, signal }: Target): Promise<string[]> {
+export async function deleteNode({ cluster, machine, signal }: Target): Promise<string[]> {
+  // The kubelet of another machine with this name takes the Node over, UID and all.
+  const seen = cluster.cache.nodes.get(machine.name);
+  if (seen?.metadata.uid === machine.nodeUid && identityChange(machine, seen)) return [];
   return cluster.kube.delete(pathOf('nodes', { name: machine.name }), machine.nodeUid, { signal });
 }

@@ -62,7 +62,7 @@ export function createDriver(settings: Settings, context: DriverContext): Machin
 
     /** The group's name, which a terminated instance soon stops telling. */
     async backup(machine, { signal }) {
-      return groupOf(await instances.find(machine, signal)) ?? '';
+      return groupOf(await instances.find(machine, signal));
     },
 
     release: (machine, { kind, signal }) => terminator.terminate(machine, shrinks(kind), signal),

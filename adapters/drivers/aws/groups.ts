@@ -71,7 +71,7 @@ export class Groups {
       providerIds: launched.map(({ Placement, InstanceId }) => `aws:///${Placement?.AvailabilityZone}/${InstanceId}`),
       obstacle: await this.#obstacle(name, roster, from),
       noMore: isFull(roster)
-        ? `${name} has its desired capacity of ${roster.group.DesiredCapacity}, so it launches no more. Raise that, or cancel this machine`
+        ? `${name} has its desired capacity of ${roster.group.DesiredCapacity}, so it launches no more. Raise that, or cancel this machine once it is blocked`
         : undefined,
     };
   }

@@ -194,8 +194,11 @@ describe('aws', () => {
     group.terminate(aws.instanceOf(sandbox.machine('w2')), true);
 
     await operation.untilPhase('w2', 'blocked', 'has its desired capacity of 2, so it launches no more');
+    // An hour later, EC2 no longer lists it.
+    await aws.remove(sandbox.machine('w2'));
     group.resize(3);
     await operation.untilState('succeeded');
+    expect((await operation.machine('w2')).timeline.map(({ phase }) => phase)).not.toContain('failed-hardware');
     expect([operation.last.counts, group.bystanders]).toEqual([{ done: 2 }, []]);
   });
 
@@ -222,6 +225,23 @@ describe('aws', () => {
 
     await operation.untilState('succeeded');
     expect(await nodeNames(sandbox)).toEqual([expect.any(String), expect.any(String), 'stays']);
+  });
+
+  test('a recycle leaves the old Node alone once another machine has taken it over', async () => {
+    const { sandbox, slipway, reconfigure } = await startScenario({ platforms, machines: ['w1', 'stays'] });
+    const proxy = await apiProxy(sandbox, ({ method, path }) =>
+      method === 'DELETE' && path.includes('/nodes/w1') ? { status: 429 } : undefined,
+    );
+    await reconfigure({ cluster: { kubeconfig: proxy.kubeconfig } });
+    const operation = await slipway.recycle(['w1']);
+    await operation.untilPhase('w1', 'rejoining');
+
+    const nodeInfo = { systemUUID: '7d1c5a52-0d0e-4d43-9a55-3c1f0b6e8a11' };
+    await sandbox.kube.patch('/api/v1/nodes/w1/status', { status: { nodeInfo } });
+
+    // It could not end if it still asked for the deletion.
+    await operation.untilState('succeeded');
+    expect(await nodeNames(sandbox)).toContain('w1');
   });
 
   test('a Node stays while the terminate call is refused, and goes as soon as it is accepted', async () => {

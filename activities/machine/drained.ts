@@ -5,6 +5,7 @@ import { drainOf, leavingDrained } from '../../model/cluster/drained.js';
 import { isReady } from '../../model/cluster/node.js';
 import { describeOperation } from '../../model/machine/reasons.js';
 import { blocked, MET, met, waiting } from '../../model/machine/verdict.js';
+import { serviceLevelIn } from '../../model/workloads/service-level.js';
 import type { Step } from './context.js';
 import { tidyGates } from './gates.js';
 
@@ -26,7 +27,7 @@ export const awaitDrained: Step<'awaitDrained'> = async (context) => {
   if (!node) return GONE;
   if (!isReady(node) || !(await cluster.pulses.isCurrent(machine, signal)))
     return waiting('Waiting for its Node to be Ready');
-  const { service } = drainOf(node) ?? {};
+  const service = serviceLevelIn(drainOf(node)?.service);
   // It need not have rebooted, so the pods that stayed on it need not have started again.
   const residents = Object.fromEntries(Object.keys(service?.residents ?? {}).map((owner) => [owner, '']));
   return met({ at: Date.now(), service: service && { ...service, residents } });

@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import { Refusal } from '../../model/basics/errors.js';
 import { listSome } from '../../model/basics/finding.js';
 import { ANNOTATIONS } from '../../model/cluster/marks.js';
@@ -13,10 +14,8 @@ import { pathOf } from './paths.js';
 type Scalable = KubeObject & { spec?: { replicas?: number }; status?: { replicas?: number } };
 
 /** On the controller itself, and written in the same patch as its replicas, so that no crash can lose the number. */
-interface Suspension {
-  replicas: number;
-  by: string[];
-}
+const suspensionSchema = z.object({ replicas: z.int32().min(0), by: z.array(z.string()) });
+type Suspension = z.output<typeof suspensionSchema>;
 
 /** Enough of a UID to tell controllers apart, since thousands of them pass through a history. */
 const shortId = (uid = ''): string => uid.slice(0, 8);
@@ -27,9 +26,16 @@ export const pathOfController = (controller: Controller): string =>
   pathOf(controller.kind === 'Deployment' ? 'deployments' : 'statefulsets', controller);
 export const nameOfController = ({ kind, namespace, name }: Controller): string => `${kind} ${namespace}/${name}`;
 
-function suspensionOf({ metadata }: Scalable): Suspension | undefined {
-  const text = metadata.annotations?.[ANNOTATIONS.suspended];
-  return text === undefined ? undefined : JSON.parse(text);
+export function suspensionOf(object: Scalable): Suspension | undefined {
+  const text = object.metadata.annotations?.[ANNOTATIONS.suspended];
+  try {
+    return text === undefined ? undefined : suspensionSchema.parse(JSON.parse(text));
+  } catch {
+    throw new Refusal(
+      `the annotation ${ANNOTATIONS.suspended} of ${nameOf(object)} is not as Slipway writes it. ` +
+        'Give it the replicas that it should have, and remove the annotation',
+    );
+  }
 }
 
 async function update(

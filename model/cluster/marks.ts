@@ -92,11 +92,25 @@ const FLAGS = [
   'keptFromKarpenter',
 ] as const;
 
-/** What is to be undone counts only as Slipway itself writes it. */
+const isText = (value: unknown): boolean => typeof value === 'string';
+const isTexts = (value: unknown): boolean => Array.isArray(value) && value.every(isText);
+const isTime = (value: unknown): boolean => typeof value === 'number' && !Number.isNaN(new Date(value).getTime());
+
+export function isDisplaced(value: unknown): boolean {
+  const { kind, name, uid, pods, uids, ready, graceMs }: Partial<Displaced> = Object(value);
+  return isTexts([kind, name, uid]) && isTexts(pods) && isTexts(uids) && Number.isInteger(ready) && isTime(graceMs);
+}
+
+/** A mark counts only as Slipway itself writes it. There is no schema here, since workflows load this file. */
 function marksIn(given: Marks | undefined): Marks {
   const marks = { ...given };
+  const { displaced, graced, claims } = marks;
   for (const flag of FLAGS) if (marks[flag] !== true) delete marks[flag];
-  if (typeof marks.autoscalerWas !== 'string') delete marks.autoscalerWas;
+  for (const key of ['autoscalerWas', 'heldAs'] as const) if (!isText(marks[key])) delete marks[key];
+  if (!isTime(marks.drainedAt)) delete marks.drainedAt;
+  if (!Array.isArray(displaced) || !displaced.every(isDisplaced)) delete marks.displaced;
+  if (!isTime(graced?.until) || !isText(graced?.text)) delete marks.graced;
+  if (!claims || typeof claims !== 'object') delete marks.claims;
   return marks;
 }
 

@@ -1,6 +1,7 @@
 /** What a machine could do before it was touched, and what it cannot do yet. */
+import { z } from 'zod';
 import { runsOn } from '../cluster/daemons.js';
-import { marksOf } from '../cluster/marks.js';
+import { isDisplaced, marksOf } from '../cluster/marks.js';
 import { isReady } from '../cluster/node.js';
 import { type DaemonSet, type Node, nameOf, type Pod } from '../cluster/objects.js';
 import { controllerOf, HELPER, isActive, isFinished, isServing, isStatic, runOf } from '../cluster/pod.js';
@@ -18,6 +19,17 @@ export interface ServiceLevel {
   awaited?: Displaced[];
   drainedAt?: number;
 }
+
+const stored = z.object({
+  residents: z.record(z.string(), z.string()),
+  allocatable: z.record(z.string(), z.string()).optional(),
+  taints: z.array(z.string()).optional(),
+  awaited: z.array(z.custom<Displaced>(isDisplaced)).optional(),
+  drainedAt: z.int().optional(),
+});
+
+/** From an annotation, which may have been edited. */
+export const serviceLevelIn = (given: unknown): ServiceLevel | undefined => stored.safeParse(given).data;
 
 /** Firmware and kernels keep a little more or less for themselves from one boot to the next. */
 const AS_MUCH = 0.9;

@@ -3,18 +3,27 @@ import { expect, test } from 'vitest';
 import { installerFor } from '../../adapters/drivers/talos/installer.js';
 import { addressDependsOn } from '../../adapters/drivers/talos/network.js';
 import { asJoiner, rotatedSince, sharedBy } from '../../adapters/drivers/talos/saved-config.js';
+import { suspensionOf } from '../../adapters/kubernetes/suspension.js';
+import { nameOfBmc } from '../../adapters/power/ipmi/ipmitool.js';
+import { gatekeeper } from '../../adapters/power/redfish/access.js';
+import { powerSettings } from '../../adapters/power/redfish/settings.js';
 import { makeNode } from '../../bench/room/objects.js';
 import { inForceUntil } from '../../model/admission/survey.js';
 import { formatMs, toMs } from '../../model/basics/duration.js';
+import { Refusal } from '../../model/basics/errors.js';
 import { duration } from '../../model/basics/schemas.js';
-import { leavingDrained, undraining } from '../../model/cluster/drained.js';
-import { marking, unmarking } from '../../model/cluster/marks.js';
+import { drainOf, leavingDrained, undraining } from '../../model/cluster/drained.js';
+import { marking, marksOf, unmarking } from '../../model/cluster/marks.js';
+import { protectionOf } from '../../model/cluster/pod.js';
 import { parseSelector, selectedBy } from '../../model/cluster/selector.js';
 import { clusterRules } from '../../model/config/cluster-rules.js';
 import { formatEndpoint, parseEndpoint } from '../../model/machine/endpoint.js';
 import { oneLine, retryAfterMs } from '../../model/operation/replies.js';
 import { graceOf } from '../../model/workloads/grace.js';
+import { countComebacks } from '../../model/workloads/residents.js';
+import { lostAbilities, missingPods, serviceLevelIn } from '../../model/workloads/service-level.js';
 import { machineConfig } from '../../sandbox/talos/machine-config.js';
+import { jsonDamage, withJsonDamage } from '../support/damage.js';
 
 const NOW = Date.parse('2026-03-29T00:30:00Z');
 const holds = (arbitraries, check, numRuns = 1500) =>
@@ -22,6 +31,15 @@ const holds = (arbitraries, check, numRuns = 1500) =>
     fc.property(...arbitraries, (...values) => void check(...values)),
     { seed: 1, numRuns },
   );
+
+function outcomeOf(read) {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof Refusal) return error;
+    throw error;
+  }
+}
 
 /** Text that is nearly right finds more than noise does. */
 const madeOf = (...pieces) =>
@@ -46,6 +64,7 @@ test('a selector is understood whole, or selects nothing', () => {
     '(',
     ')',
     '>',
+    '<',
     '1',
     ' ',
     'constructor',
@@ -57,6 +76,28 @@ test('a selector is understood whole, or selects nothing', () => {
   });
 });
 
+test('a selector means what its terms say, however it is spaced', () => {
+  const [key, value] = [fc.constantFrom('a', 'b.c/d', 'in'), fc.constantFrom('1', '2', '10')];
+  const term = fc.tuple(key, value, value, fc.constantFrom('', ' ', '  '), fc.nat({ max: 8 }));
+  holds([fc.array(term, { minLength: 1, maxLength: 3 }), fc.dictionary(key, value)], (terms, labels) => {
+    const meant = terms.map(([key, one, other, _, form]) => {
+      const has = labels[key];
+      return [
+        [key, has !== undefined],
+        [`!${_}${key}`, has === undefined],
+        [`${key}${_}=${_}${one}`, has === one],
+        [`${key}${_}==${_}${one}`, has === one],
+        [`${key}${_}!=${_}${one}`, has !== one],
+        [`${key}${_}>${_}${one}`, +has > +one],
+        [`${key}${_}<${_}${one}`, +has < +one],
+        [`${key} in${_}(${one},${_}${other})`, has === one || has === other],
+        [`${key} notin${_}(${_}${one},${other})`, has !== one && has !== other],
+      ][form];
+    });
+    expect(selectedBy(meant.map(([text]) => text).join(', '))(labels)).toBe(meant.every(([, holds]) => holds));
+  });
+});
+
 test('a duration that passes is a span of time, and one that is written is read back', () => {
   holds([madeOf('1', '0', '999999999', '.', '5', 'ms', 's', 'm', 'h', 'd', '-', 'e', ' ')], (text) => {
     if (duration.safeParse(text).success) expect([toMs(text) >= 0, toMs(text) <= toMs('3650d')]).toEqual([true, true]);
@@ -65,6 +106,9 @@ test('a duration that passes is a span of time, and one that is written is read 
       maxGrace: '7d',
     });
     expect([ms >= 0, ms <= toMs('7d')]).toEqual([true, true]);
+    const fresh = { metadata: { annotations: { 'karpenter.sh/do-not-disrupt': text } } };
+    if (duration.safeParse(text).success) expect(protectionOf(fresh, NOW) !== undefined).toBe(NOW + toMs(text) > NOW);
+    else expect([undefined, `karpenter.sh/do-not-disrupt=${text}`]).toContain(protectionOf(fresh, NOW));
   });
   holds([fc.nat({ max: 3_599 })], (seconds) => expect(toMs(formatMs(seconds * 1000))).toBe(seconds * 1000));
 });
@@ -111,6 +155,62 @@ test("whatever a Node's annotations hold, Slipway lifts no cordon that they do n
         Object.values(patch.metadata.annotations).filter((text) => text !== null && typeof text !== 'string'),
       ).toEqual([]);
     }
+  });
+});
+
+const DISPLACED = { kind: 'ReplicaSet', name: 'a/b', uid: 'u', pods: ['p'], uids: ['v'], ready: 2, graceMs: 5 };
+const nodeWith = (annotation, text) => ({ metadata: { name: 'w1', annotations: { [annotation]: text } } });
+
+test('what a drain has noted on a Node is read back whole, and a damaged part is left out', () => {
+  const marks = { drainedAt: NOW, displaced: [DISPLACED], graced: { until: NOW, text: 'x' }, claims: { a: 'data' } };
+  const service = {
+    residents: { u: '' },
+    allocatable: { cpu: '2' },
+    taints: ['t'],
+    awaited: [DISPLACED],
+    drainedAt: NOW,
+  };
+  const serviceIn = (text) => serviceLevelIn(drainOf(nodeWith('slipway/drained', text)).service);
+  expect(marksOf(nodeWith('slipway/marks', JSON.stringify(marks)))).toEqual(marks);
+  expect(serviceIn(JSON.stringify({ service }))).toEqual(service);
+  holds([jsonDamage], (damage) => {
+    const {
+      drainedAt = 0,
+      displaced = [],
+      graced,
+      claims = {},
+    } = marksOf(nodeWith('slipway/marks', withJsonDamage(marks, damage)));
+    const level = serviceIn(withJsonDamage({ service }, damage));
+    expect(() => [drainedAt, graced?.until ?? 0].map((at) => new Date(at).toISOString())).not.toThrow();
+    expect('a' in claims).toBeTypeOf('boolean');
+    expect(countComebacks({}, [], drainedAt, [...displaced, ...(level?.awaited ?? [])])).toEqual({});
+    expect(missingPods(makeNode('w1'), [], [], level)).toEqual([]);
+    if (level) expect(lostAbilities(makeNode('w1'), level)).toBeInstanceOf(Array);
+  });
+});
+
+test("a suspended controller's annotation gives a number of replicas, or an error that names both", () => {
+  holds([jsonDamage], (damage) => {
+    const text = withJsonDamage({ replicas: 3, by: ['a'] }, damage);
+    const controller = { metadata: { namespace: 'flux', name: 'helm', annotations: { 'slipway/suspended': text } } };
+    const read = outcomeOf(() => suspensionOf(controller));
+    if (read instanceof Refusal) expect(read.message).toContain('slipway/suspended of flux/helm');
+    else
+      expect([Number.isInteger(read.replicas), read.replicas >= 0, Array.isArray(read.by)]).toEqual([true, true, true]);
+  });
+});
+
+test("a BMC's address leads to an allowed host, or to an error that does not quote a password", () => {
+  const settings = powerSettings.parse({ driver: 'redfish', username: 'u', passwordFile: 'p', allow: ['10.0.0.7'] });
+  const accessTo = gatekeeper(settings, { readFile: () => 'secret', keyName: String });
+  const rest = madeOf('10.0.0.7', '10.0.0.7', 'other', 'u:hunter2@', '@', ':443', '/', '\\', '#', '?', '.', ' ', '[');
+  holds([fc.constantFrom('https://', 'http://', 'ipmi://', ''), rest], (scheme, rest) => {
+    const machine = { name: 'w1', bmc: scheme + rest };
+    const [access, ipmi] = [outcomeOf(() => accessTo(machine)), outcomeOf(() => nameOfBmc(machine))];
+    if (access instanceof Refusal) expect(access.message).not.toContain('hunter2');
+    else expect(access.origin.href).toMatch(/^https:\/\/10\.0\.0\.7(:\d+)?\/$/);
+    if (ipmi instanceof Refusal) expect(ipmi.message).not.toContain('hunter2');
+    else expect(ipmi).toMatch(/^the BMC of w1 at [\w.:[\]-]+$/);
   });
 });
 

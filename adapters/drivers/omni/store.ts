@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { create, type DescMessage, fromBinary, type MessageShape } from '@bufbuild/protobuf';
+import { create, type DescMessage, type MessageShape } from '@bufbuild/protobuf';
 import { status } from '@grpc/grpc-js';
 import { SECOND } from '../../../model/basics/duration.js';
 import { Outage } from '../../../model/basics/errors.js';
@@ -10,6 +10,7 @@ import {
   type Resource,
   State,
 } from '../protos/generated/cosi_pb.js';
+import { decode } from '../protos/grpc.js';
 import { type ResourceType, TEARING_DOWN } from '../protos/omni.js';
 import { type Connection, declined, unless } from './connection.js';
 
@@ -33,7 +34,7 @@ function itemOf<Schema extends DescMessage>(
   resource?: Resource,
 ): Item<ResourceType<Schema>> {
   const bytes = resource?.spec?.protoSpec ?? new Uint8Array();
-  return { ...(resource?.metadata ?? create(MetadataSchema)), spec: fromBinary(schema, bytes), bytes };
+  return { ...(resource?.metadata ?? create(MetadataSchema)), spec: decode(schema, bytes, 'Omni'), bytes };
 }
 
 /** Omni's controllers act within moments. A longer wait is left to the caller's retry, where it has a reason. */

@@ -19,6 +19,7 @@ import {
   type ServiceError,
   status,
 } from '@grpc/grpc-js';
+import { messageOf, Outage } from '../../../model/basics/errors.js';
 
 export type RequestOf<M extends DescMethod> = MessageInitShape<M['input']>;
 export type ReplyOf<M extends DescMethod> = MessageShape<M['output']>;
@@ -52,6 +53,19 @@ export const pathOf = (method: DescMethod): string => `/${method.parent.typeName
 
 export function encode<Schema extends DescMessage>(schema: Schema, value: MessageInitShape<Schema>): Buffer {
   return Buffer.from(toBinary(schema, create(schema, value)));
+}
+
+/** `from` names who sent it. */
+export function decode<Schema extends DescMessage>(
+  schema: Schema,
+  bytes: Uint8Array | undefined,
+  from: string,
+): MessageShape<Schema> {
+  try {
+    return fromBinary(schema, bytes ?? new Uint8Array());
+  } catch (error) {
+    throw new Outage(`${from} sent a ${schema.name} that cannot be read: ${messageOf(error)}`);
+  }
 }
 
 function definitionOf<M extends DescMethod>(method: M) {

@@ -3,12 +3,12 @@
  * curl makes the gRPC calls on the machine, and etcd's keys never leave it.
  */
 import { createHash } from 'node:crypto';
-import { type DescMethod, fromBinary } from '@bufbuild/protobuf';
+import type { DescMethod } from '@bufbuild/protobuf';
 import { isCallFailure, messageOf, Outage } from '../../../model/basics/errors.js';
 import type { EtcdMember, Machine } from '../../../model/machine/machine.js';
 import type { Call, Etcd } from '../driver.js';
 import { Cluster, Maintenance, SnapshotResponseSchema } from '../protos/generated/etcd_pb.js';
-import { encode, pathOf, type ReplyOf, type RequestOf } from '../protos/grpc.js';
+import { decode, encode, pathOf, type RequestOf } from '../protos/grpc.js';
 import { asInstalled } from './distributions.js';
 import { ending, type Hosts } from './hosts.js';
 
@@ -41,7 +41,7 @@ export function etcdOver(hosts: Hosts): Etcd {
       throw new Outage(`etcd on ${machine.name} failed ${method.name}: ${why}`);
     }
     const bytes = Buffer.from(answer.all('body').join(''), 'base64');
-    return fromBinary(method.output, bytes.subarray(FRAME_HEAD)) as ReplyOf<M>;
+    return decode<M['output']>(method.output, bytes.subarray(FRAME_HEAD), `etcd on ${machine.name}`);
   }
   const statusOf = (machine: Machine, options: Call) => call(machine, Maintenance.method.status, {}, options);
   const listOn = (machine: Machine, options: Call) => call(machine, Cluster.method.memberList, {}, options);
@@ -97,7 +97,7 @@ export function etcdOver(hosts: Hosts): Etcd {
         else pending = Buffer.concat([pending, Buffer.from(line.slice('body='.length), 'base64')]);
         while (pending.length >= FRAME_HEAD && pending.length >= FRAME_HEAD + pending.readUInt32BE(1)) {
           const end = FRAME_HEAD + pending.readUInt32BE(1);
-          const { blob } = fromBinary(SnapshotResponseSchema, pending.subarray(FRAME_HEAD, end));
+          const { blob } = decode(SnapshotResponseSchema, pending.subarray(FRAME_HEAD, end), `etcd on ${peer.name}`);
           pending = pending.subarray(end);
           const unhashed = Buffer.concat([tail, blob]);
           hash.update(unhashed.subarray(0, -HASH_BYTES));

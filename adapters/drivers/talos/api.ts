@@ -1,9 +1,9 @@
-import { type DescMessage, type DescMethod, fromBinary, type MessageShape } from '@bufbuild/protobuf';
+import type { DescMessage, DescMethod, MessageShape } from '@bufbuild/protobuf';
 import { status } from '@grpc/grpc-js';
 import { messageOf, Outage } from '../../../model/basics/errors.js';
 import { type Resource, State } from '../protos/generated/cosi_pb.js';
 import { MachineService } from '../protos/generated/machine_pb.js';
-import { encode, GrpcError, pathOf, type ReplyOf, type RequestOf } from '../protos/grpc.js';
+import { decode, encode, GrpcError, pathOf, type ReplyOf, type RequestOf } from '../protos/grpc.js';
 import {
   BOOT_ID_PATH,
   CONFIG_ON_DISK,
@@ -46,7 +46,7 @@ export class Api {
     timeoutMs?: number,
   ): Promise<MessageShape<Schema>> {
     const { resource } = await this.call(State.method.get, { namespace, type, id, options: {} }, timeoutMs);
-    return fromBinary(schema, resource?.spec?.protoSpec ?? new Uint8Array());
+    return decode(schema, resource?.spec?.protoSpec, this.name);
   }
 
   async uuid(timeoutMs?: number): Promise<string> {
@@ -83,7 +83,7 @@ export class Api {
   async extensions(): Promise<{ name: string; version: string }[]> {
     const request = { namespace: EXTENSIONS.namespace, type: EXTENSIONS.type, options: {} };
     return (await this.#frames(State.method.list, request, READ_MS)).flatMap(
-      ({ resource }) => fromBinary(EXTENSIONS.schema, resource?.spec?.protoSpec ?? new Uint8Array()).metadata ?? [],
+      ({ resource }) => decode(EXTENSIONS.schema, resource?.spec?.protoSpec, this.name).metadata ?? [],
     );
   }
 
@@ -100,7 +100,7 @@ export class Api {
         this.node,
         idleMs,
       );
-      for await (const frame of frames) yield fromBinary<M['output']>(method.output, frame);
+      for await (const frame of frames) yield decode<M['output']>(method.output, frame, this.name);
     } catch (error) {
       throw error instanceof GrpcError ? this.#explain(method, error) : error;
     }
@@ -115,7 +115,7 @@ export class Api {
     try {
       const message = encode<M['input']>(method.input, request);
       const frames = await this.connection.request(pathOf(method), message, this.node, timeoutMs);
-      return frames.map((frame) => fromBinary<M['output']>(method.output, frame));
+      return frames.map((frame) => decode<M['output']>(method.output, frame, this.name));
     } catch (error) {
       throw error instanceof GrpcError ? this.#explain(method, error) : error;
     }

@@ -69,7 +69,7 @@ export function createIpmi(settings: IpmiSettings, context: PowerContext): Power
     async report(machine, signal) {
       const send = await open(machine, signal);
       const status = await send('chassis', 'status');
-      const faults = [...status.matchAll(/^(.*(?:Fault|Overload))\s*: true$/gm)].map(([, name = '']) => name.trim());
+      const faults = [...status.matchAll(/^(.*(?:Fault|Overload))\s*: true$/gm)].map(([, name = '']) => oneLine(name));
       const log = await send('sel', 'list', 'last', String(ENTRIES)).then(
         (text) =>
           text

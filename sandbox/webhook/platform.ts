@@ -48,8 +48,10 @@ export const startWebhook: StartPlatform<WebhookPlatform> = async ({ dir }) => {
     const key = `${url.pathname} ${headers['idempotency-key']}`;
     if (!carriedOut.has(key)) {
       if (action === 'join' && !['maintenance', 'off'].includes(machine.stage)) return { status: 409, body: 'In use.' };
-      if (action === 'upgrade' && !installed.has(key)) machine.install({ kubeletVersion: JSON.parse(body).version });
-      if (action === 'upgrade') installed.add(key);
+      if (action === 'upgrade' && !installed.has(key)) {
+        machine.install({ kubeletVersion: JSON.parse(body).version });
+        installed.add(key);
+      }
       carryOut(machine, action);
       // A call that the machine dropped has not been carried out, so its repeat is no duplicate.
       if (machine.log.at(-1)?.action !== 'dropped') carriedOut.add(key);

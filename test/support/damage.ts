@@ -21,7 +21,7 @@ export function withByteDamage(whole: Uint8Array | string, { at, cut, put }): Bu
 }
 
 /** Replaces one value, at any depth, or leaves it out. */
-export const valueDamage = fc.record({
+const valueDamage = fc.record({
   at: place,
   value: fc.oneof(
     fc.constantFrom(undefined, null, 0, -1, 1e99, '', '5', true, [], [null], {}),
@@ -29,7 +29,7 @@ export const valueDamage = fc.record({
   ),
 });
 
-export function withValueDamage(whole: unknown, { at, value }): string {
+function withValueDamage(whole: unknown, { at, value }): string {
   const top = { whole: structuredClone(whole) };
   const placesIn = (holder) =>
     Object.entries(holder).flatMap(([key, child]) => [[holder, key], ...(isObject(child) ? placesIn(child) : [])]);
